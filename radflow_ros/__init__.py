@@ -1,0 +1,1 @@
+"""Dense optical flow from event cameras."""

@@ -1,0 +1,1 @@
+"""The batch of events, the ring buffer and the filters."""

@@ -1,0 +1,1 @@
+"""Events to flow: grid, voxeliser, window policy, runtime and estimator."""

@@ -1,0 +1,48 @@
+"""The one typed class behind the ROS parameters, the command-line options and config/flow.yaml."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from radflow_ros.errors import RadflowError
+
+
+@dataclass(frozen=True)
+class About:
+    """What users are told of a setting, and what it accepts."""
+
+    description: str
+    limits: tuple[float, float] | None = None
+    choices: tuple[str, ...] | None = None
+    live: bool = False  # It applies while running; the others are read-only.
+
+
+def _setting(default: Any, description: str, **about: Any) -> Any:
+    return field(default=default, metadata={"about": About(description, **about)})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How flow is estimated."""
+
+    rate: float = _setting(60.0, "Estimates per second of sensor time", limits=(0.1, 1000.0), live=True)
+    dense: bool = _setting(False, "Give flow at every pixel, also where there is no evidence for it", live=True)
+    model: str = _setting("", "Path of an exported model.onnx; empty for the shipped model")
+    device: str = _setting("auto", "Where the network runs", choices=("auto", "cpu", "cuda", "tensorrt"))
+    max_window_events: int = _setting(
+        200_000, "A window with more events is thinned to this many", limits=(1_000, 4_000_000), live=True
+    )
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            _check(setting.name, getattr(self, setting.name), type(setting.default), setting.metadata["about"])
+
+
+def _check(name: str, value: Any, kind: type, about: About) -> None:
+    if type(value) is not kind and not (kind is float and type(value) is int):
+        raise RadflowError(f"{name} must be of type {kind.__name__}, not {value!r}")
+    if about.limits and not about.limits[0] <= value <= about.limits[1]:
+        raise RadflowError(f"{name} must be between {about.limits[0]:g} and {about.limits[1]:g}, not {value}")
+    if about.choices and value not in about.choices:
+        raise RadflowError(f"{name} must be one of {', '.join(about.choices)}, not {value!r}")

@@ -1,0 +1,1 @@
+"""Bytes to events: message decoders and file readers."""

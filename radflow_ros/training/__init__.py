@@ -1,0 +1,1 @@
+"""Networks, their training and their export. The only importer of torch."""

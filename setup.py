@@ -1,0 +1,49 @@
+"""The build, for pip and for colcon alike."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from setuptools import find_packages, setup
+
+NAME = "radflow_ros"
+MANIFEST = ElementTree.parse("package.xml").getroot()
+
+
+def requirements(file):
+    return [line for line in Path(file).read_text().splitlines() if line and not line.startswith("#")]
+
+
+def shared(folder):
+    """The folder's files go to share/radflow_ros, where both ROS and radflow_ros/resources.py look."""
+    return f"share/{NAME}/{folder}", sorted(str(path) for path in Path(folder).glob("[!.]*") if path.is_file())
+
+
+setup(
+    name=NAME,
+    version=MANIFEST.findtext("version"),
+    description=MANIFEST.findtext("description"),
+    maintainer=MANIFEST.findtext("maintainer"),
+    maintainer_email=MANIFEST.find("maintainer").get("email"),
+    license=MANIFEST.findtext("license"),
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={NAME: ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        shared("config"),
+        shared("launch"),
+        shared("models"),
+    ],
+    install_requires=requirements("requirements.txt"),
+    extras_require={"train": requirements("requirements-train.txt"), "test": ["pytest"]},
+    entry_points={
+        "console_scripts": [
+            f"flow_node = {NAME}.cli.main:flow_node",
+            f"play = {NAME}.cli.main:play",
+            f"radflow = {NAME}.cli.main:main",
+            f"train = {NAME}.cli.main:train",
+        ]
+    },
+    zip_safe=False,
+)

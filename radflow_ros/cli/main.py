@@ -1,0 +1,127 @@
+"""The executables. Each imports only the command that was asked for, and ends a failure with one line."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from radflow_ros.errors import RadflowError
+
+COMMANDS = {
+    "flow": "Estimate the flow in a recording, and write it to HDF5 or video",
+    "info": "Describe a recording",
+    "simulate": "Write a simulated recording",
+    "train": "Train a model",
+    "export": "Export trained weights to ONNX",
+    "bench": "Measure rate, latency and memory",
+}
+
+_TRAINING_MODULES = {"torch", "onnx", "onnxscript", "tensorboard"}
+_ROS_MODULES = {"rclpy", "rcl_interfaces", "builtin_interfaces", "std_srvs", "ament_index_python"}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """`radflow COMMAND …`"""
+    _guarded("radflow", lambda: _choose(argv))
+
+
+def train(argv: Sequence[str] | None = None) -> None:
+    _guarded("train", lambda: _run("train", "train", COMMANDS["train"], *_split_ros_arguments(argv)))
+
+
+def play(argv: Sequence[str] | None = None) -> None:
+    _guarded("play", lambda: _run("play", "play", "Replay a recording as ROS 2 topics", *_split_ros_arguments(argv)))
+
+
+def flow_node() -> None:
+    _guarded("flow_node", lambda: import_module("radflow_ros.nodes.flow_node").main())
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        _fail(self.prog, f"{message} (see `{self.prog} --help`)", status=2)
+
+
+def _choose(argv: Sequence[str] | None) -> None:
+    own, ros = _split_ros_arguments(argv)
+    parser = _Parser(prog="radflow", description="Dense optical flow from event cameras.")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    name = parser.parse_args(own[:1]).command
+    _run(name, f"radflow {name}", COMMANDS[name], own[1:], ros)
+
+
+def _run(name: str, program: str, summary: str, own: list[str], ros: list[str]) -> None:
+    """Run cli/<name>.py. `args.ros_args` is ready for `rclpy.init(args=…)`."""
+    command = import_module(f"radflow_ros.cli.{name}")
+    parser = _Parser(prog=program, description=f"{summary}.")
+    command.add_arguments(parser)
+    command.run(parser.parse_args(own, argparse.Namespace(ros_args=ros)))
+
+
+def _split_ros_arguments(argv: Sequence[str] | None) -> tuple[list[str], list[str]]:
+    """Ours, and ROS's: those from each `--ros-args` to the next `--` or the end."""
+    own: list[str] = []
+    ros: list[str] = []
+    inside = False
+    for word in sys.argv[1:] if argv is None else argv:
+        inside = inside or word == "--ros-args"
+        (ros if inside else own).append(word)
+        inside = inside and word != "--"
+    return own, ros
+
+
+def _guarded(program: str, job: Callable[[], None]) -> None:
+    # Our matrices and images are small, so these pools would only spin. Both are read when the library loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    logging.basicConfig(stream=sys.stderr, format="%(message)s")
+    logging.getLogger("radflow_ros").setLevel(logging.INFO)
+    earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        job()
+        sys.stdout.flush()
+    except RadflowError as error:
+        _fail(program, str(error))
+    except ModuleNotFoundError as error:
+        _fail(program, _how_to_install(error.name or str(error)))
+    except BrokenPipeError:  # As in `radflow info FILE | head -1`. Python's own last flush must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except OSError as error:
+        _fail(program, f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        _fail(program, "interrupted", status=128 + signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGTERM, earlier_handler)
+
+
+def _how_to_install(module: str) -> str:
+    package = module.partition(".")[0]
+    if package in _TRAINING_MODULES:
+        way_out = "in radflow_ros's source folder, run `pip install '.[train]'`"
+    elif package in _ROS_MODULES or package.endswith("_msgs"):
+        way_out = "this needs ROS 2, so source its setup.bash, or without ROS 2 run the command through `dev/ros`"
+    else:
+        way_out = (
+            "in radflow_ros's source folder, run `pip install .`; in a ROS 2 workspace, run "
+            "`python3 -m venv --system-site-packages .venv && touch .venv/COLCON_IGNORE && . .venv/bin/activate`, "
+            "`pip install -r` with radflow_ros's requirements.txt, and then `python -m colcon build`"
+        )
+    return f"the Python module {module} is missing: {way_out}"
+
+
+def _fail(program: str, message: str, status: int = 1) -> NoReturn:
+    print(f"{program}: {' '.join(message.splitlines())}", file=sys.stderr)
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    main()

@@ -108,7 +108,7 @@ def _write(ring: Columns, slot: int, t: NDArray, x: NDArray, y: NDArray, p: NDAr
     _write_column(ring[3], slot, p)
 
 
-def _read(ring: Columns, slot: int, window: Columns) -> None:
+def _read(ring: tuple[NDArray, ...], slot: int, window: tuple[NDArray, ...]) -> None:
     for source, target in zip(ring, window, strict=True):
         before_wrap = min(len(target), len(source) - slot)
         target[:before_wrap] = source[slot : slot + before_wrap]

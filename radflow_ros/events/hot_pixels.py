@@ -9,7 +9,7 @@ from radflow_ros.events.batch import Events, Size, checked_size
 from radflow_ros.jit import kernel
 
 # A pixel with n events is hot unless PEERS others within REACH have at least (n - FREE_EVENTS) / RATIO each.
-# Even the thin trail of a moving dot has four such peers, while a 2x2 clump of hot pixels has three.
+# Even a pixel within the thin trail of a moving dot has four such peers, while a 2x2 clump of hot pixels has three.
 REACH = 2
 PEERS = 4
 FREE_EVENTS = 5
@@ -26,8 +26,6 @@ class HotPixelFilter:
     def __call__(self, events: Events) -> Events:
         keep = np.empty(len(events), np.bool_)
         return events[keep] if _mark(events.x, events.y, self._counts, keep) else events
-
-    filter = __call__
 
 
 @kernel

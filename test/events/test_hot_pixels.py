@@ -31,7 +31,7 @@ def test_strong_thin_edges_stay_and_windows_are_judged_alone():
     hot_filter, counts = HotPixelFilter(SIZE), np.zeros(SIZE[::-1], int)
     counts[20, 30] = 500
     assert len(hot_filter(events_of(counts))) == 0
-    counts[20, :] = 40
+    counts[20:22, :] = 40
     counts[30:42, 5:8] = 90
     assert np.array_equal(counts_of(hot_filter(events_of(counts))), counts)
 

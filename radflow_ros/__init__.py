@@ -1,1 +1,30 @@
 """Dense optical flow from event cameras."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from radflow_ros.errors import RadflowError
+    from radflow_ros.events.batch import Events
+    from radflow_ros.flow.estimator import FlowEstimator
+    from radflow_ros.flow.result import FlowResult
+    from radflow_ros.settings import Settings
+    from radflow_ros.sources.files import open_events
+
+__all__ = ["Events", "FlowEstimator", "FlowResult", "RadflowError", "Settings", "open_events"]
+
+# Imported on first use, so that an executable can start, and name a missing requirement, without them.
+_HOMES = {
+    "Events": "events.batch",
+    "FlowEstimator": "flow.estimator",
+    "FlowResult": "flow.result",
+    "RadflowError": "errors",
+    "Settings": "settings",
+    "open_events": "sources.files",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

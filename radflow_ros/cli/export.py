@@ -1,0 +1,26 @@
+"""Export trained weights to ONNX, in FP32 and FP16."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from radflow_ros.errors import RadflowError
+from radflow_ros.flow.model_file import fp16_twin
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("weights", type=Path, help="a weights.pt or checkpoint.pt")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: model.onnx beside the weights")
+
+
+def run(args: argparse.Namespace) -> None:
+    # Imported here, so that --help works without torch.
+    from radflow_ros.training.checkpoint import Checkpoint
+    from radflow_ros.training.export import export
+
+    output = args.output or args.weights.with_name("model.onnx")
+    if output.suffix != ".onnx":
+        raise RadflowError(f"the output's name must end in .onnx, unlike {output}")
+    export(Checkpoint.load(args.weights), output)
+    print(f"wrote {output} and {fp16_twin(output)}")

@@ -1,0 +1,152 @@
+"""Events in, flow out. The node, the command line and the tests all use this one class."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter, deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from radflow_ros.events.batch import NS_PER_S, Events, Size, checked_size
+from radflow_ros.events.buffer import RingBuffer
+from radflow_ros.events.timeline import Stretch, Timeline
+from radflow_ros.flow.fit import Fitter
+from radflow_ros.flow.result import FlowResult
+from radflow_ros.flow.runtime import Model, load_model
+from radflow_ros.flow.window import WindowPolicy
+from radflow_ros.settings import Settings
+
+BUFFER_EVENTS = 4_000_000  # 52 MB
+
+
+class FlowEstimator:
+    """Offline, call `push` and then `flush`. Live, call `add` on one thread and, when `due`, `estimate` on another."""
+
+    def __init__(self, size: Size, settings: Settings | None = None, model: Model | None = None) -> None:
+        """`size` is (width, height). `model` spares loading the one that the settings name."""
+        self.size = checked_size(size)
+        self.settings = settings or Settings()
+        self._model = model or load_model(self.settings)
+        self.device, self.precision = self._model.device, self._model.precision
+        self.due = False  # An estimate has come due since the last call of `estimate`.
+        self._timeline = Timeline(self.size)
+        self._drops = self._timeline.drops
+        self._arrived: deque[Stretch] = deque()  # Waits here while an estimate reads the buffer.
+        self._next_ns: int | None = None  # when the next estimate is due
+        self._busy = threading.Lock()  # guards all that follows
+        self._buffer = RingBuffer(BUFFER_EVENTS)
+        self._fitter = Fitter(self.size, self._model, self._buffer, self.settings.max_window_events)
+        self._policy = WindowPolicy(self._fitter)
+        self._unreported = self._restarted = False
+
+    @property
+    def drops(self) -> Counter[str]:
+        """What was left out, by cause."""
+        return self._drops.copy()
+
+    def push(self, events: Events) -> Iterator[FlowResult]:
+        """Each estimate that has come due: one for every 1 / rate seconds that hold an event.
+
+        They are the same however the events are cut into batches.
+        """
+        results = deque(self._replay(self._timeline.admit(events)))
+        # Handing them over one by one frees the images of each before those of the next are made.
+        return (results.popleft() for _ in range(len(results)))
+
+    def flush(self) -> FlowResult | None:
+        """An estimate that ends at the newest event, or None if there are no events since the last estimate."""
+        self._arrived.extend(self._timeline.flush())
+        return self.estimate()
+
+    def add(self, events: Events) -> None:
+        """Only buffers, and never waits for an estimate."""
+        for stretch in self._timeline.admit(events):
+            self._arrived.append(stretch)
+            if stretch.restart or self._next_ns is None:
+                self._next_ns = int(stretch.events.t[0]) + self._period_ns
+            if (newest_ns := int(stretch.events.t[-1])) >= self._next_ns:
+                self._next_ns = self._first_tick(self._next_ns, newest_ns + 1)
+                self.due = True
+            self._next_ns = min(self._next_ns, newest_ns + self._period_ns)  # The rate may have been raised.
+        if self._busy.acquire(blocking=False):
+            try:
+                self._take_arrivals()
+            finally:
+                self._busy.release()
+
+    def estimate(self) -> FlowResult | None:
+        """Of the newest window, however many estimates have come due; None if there are no new events."""
+        with self._busy:
+            self.due = False
+            self._take_arrivals()
+            return self._estimate(self._buffer.newest_ns) if self._unreported else None
+
+    def reset(self) -> None:
+        """Forget all events. Call it on the thread that adds them."""
+        with self._busy:
+            self._timeline = Timeline(self.size)
+            self._timeline.drops = self._drops
+            self._arrived.clear()
+            self._next_ns, self.due = None, False
+            self._restart()
+
+    def warm_up(self) -> None:
+        """Compile the kernels now, so that the first estimate is not late."""
+        rng, count, side = np.random.default_rng(0), 2000, 32
+        spare = FlowEstimator((side, side), Settings(max_window_events=1000), self._model)
+        spare.add(Events.of(np.arange(count) * 1000, *rng.integers(0, side, (2, count)), np.ones(count)))
+        spare._fitter.fit(count * 1000, count * 1000, None, 1, 1)
+
+    @property
+    def _period_ns(self) -> int:
+        return round(NS_PER_S / self.settings.rate)
+
+    def _first_tick(self, tick_ns: int, earliest_ns: int) -> int:
+        return tick_ns - (tick_ns - earliest_ns) // self._period_ns * self._period_ns
+
+    def _replay(self, stretches: list[Stretch]) -> Iterator[FlowResult]:
+        for stretch in stretches:
+            events = stretch.events
+            if stretch.restart:
+                if self._unreported:
+                    yield self._estimate(self._buffer.newest_ns)
+                self._restart()
+            if stretch.restart or self._next_ns is None:
+                self._next_ns = int(events.t[0]) + self._period_ns
+            while (before := int(events.t.searchsorted(self._next_ns, "right"))) < len(events):
+                self._store(events[:before])
+                if self._unreported:
+                    yield self._estimate(self._next_ns)
+                events = events[before:]
+                self._next_ns = self._first_tick(self._next_ns, int(events.t[0]))
+            self._store(events)
+
+    def _take_arrivals(self) -> None:
+        for _ in range(len(self._arrived)):
+            stretch = self._arrived.popleft()
+            if stretch.restart:
+                self._restart()
+            self._store(stretch.events)
+
+    def _store(self, events: Events) -> None:
+        self._buffer.append(events)
+        self._unreported |= len(events) > 0
+
+    def _restart(self) -> None:
+        self._buffer.clear()
+        self._policy.reset()
+        self._unreported, self._restarted = False, True
+
+    def _estimate(self, end_ns: int) -> FlowResult:
+        settings, fitter = self.settings, self._fitter
+        fitter.max_events = settings.max_window_events
+        fitter.stage_seconds.clear()
+        fit = self._policy.fit(end_ns)
+        if fit.count > fitter.max_events:
+            self._drops["thinned_windows"] += 1
+        if hot := min(fit.count, fitter.max_events) - len(fit.events):
+            self._drops["hot_pixel_events"] += hot
+        result = FlowResult(fit, self.size, settings.dense, self._restarted, dict(fitter.stage_seconds))
+        self._unreported = self._restarted = False
+        return result

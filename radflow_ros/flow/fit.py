@@ -1,0 +1,99 @@
+"""Fitting the flow in one window of the buffer."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from radflow_ros.events.batch import Events, Size
+from radflow_ros.events.buffer import RingBuffer
+from radflow_ros.events.hot_pixels import HotPixelFilter
+from radflow_ros.flow.deblur import Deblurrer
+from radflow_ros.flow.equations import pooled_products
+from radflow_ros.flow.grid import Floats, extent
+from radflow_ros.flow.model_file import PRODUCTS
+from radflow_ros.flow.runtime import Fields, Model
+from radflow_ros.flow.voxel import Voxeliser
+from radflow_ros.jit import kernel
+
+NEWEST = 0.3  # The part of a window whose events show where something still moves.
+CONFIDENT = 0.5
+MIN_EVENTS = 20  # in the newest part, for there to be any flow
+SETTLED = 0.12  # Rounds stop when the typical step is this small a share of the motion.
+
+
+@dataclass(frozen=True)
+class Fit:
+    end_ns: int
+    span_ns: int
+    count: int  # of the window's events, before thinning
+    events: Events  # after thinning, without hot pixels
+    newest: Events  # those in the window's newest part
+    fields: Fields | None = None  # None where nothing was seen to move
+    trusted: float = 0.0  # the share of the newest events whose flow the network is confident of
+    travel: tuple[float, float] = (0.0, 0.0)  # the median and the 90th percentile of their motion, in r_max
+
+
+class Fitter:
+    def __init__(self, size: Size, model: Model, buffer: RingBuffer, max_events: int) -> None:
+        self.size, self.buffer, self.max_events = size, buffer, max_events
+        self.stage_seconds: dict[str, float] = defaultdict(float)
+        self._model, self._extent = model, extent(size)
+        self._without_hot_pixels = HotPixelFilter(size)
+        self._voxelise, self._deblurrer = Voxeliser(model.grid, size), Deblurrer(model.grid)
+        self._clock = 0.0
+
+    def fit(self, end_ns: int, span_ns: int, prior: Floats | None, least_rounds: int, most_rounds: int) -> Fit:
+        self._clock, start_ns = time.perf_counter(), end_ns - span_ns
+        events = self._without_hot_pixels(self.buffer.window(start_ns, end_ns, self.max_events))
+        newest = events[int(events.t.searchsorted(end_ns - int(NEWEST * span_ns))) :]
+        window = end_ns, span_ns, self.buffer.count(start_ns, end_ns), events, newest
+        self._lap("buffer")
+        if len(newest) < MIN_EVENTS or len(newest) == len(events) or not most_rounds:
+            return Fit(*window)
+        inputs = {"voxel": self._voxelise(events, start_ns, end_ns), "extent": self._extent}
+        density = self._deblurrer.density(inputs["voxel"]) if self._model.takes_products else None
+        prior = np.zeros(self._model.shapes["prior"], np.float32) if prior is None else prior
+        activity = event_counts(newest, self.size, prior.shape[1:])
+        self._lap("voxel")
+        for done in range(1, most_rounds + 1):
+            if density is not None:
+                inputs[PRODUCTS] = pooled_products(self._deblurrer.moments(density, prior, self._extent))
+                self._lap("measure")
+            fields = self._model.run(prior=prior, **inputs)
+            weight = activity * (fields.confidence[0] > CONFIDENT)
+            travel, step = self._lengths(fields.motion), self._lengths(fields.motion - prior)
+            prior = fields.motion
+            self._lap("network")
+            if done >= least_rounds and (weight * step).sum() <= SETTLED * (weight * travel).sum():
+                break
+        if weight.sum() < MIN_EVENTS or not all(np.isfinite(field).all() for field in fields):
+            return Fit(*window)
+        order = travel.argsort(axis=None)
+        shares = weight.ravel()[order].cumsum() / weight.sum()
+        median, high = travel.ravel()[order[shares.searchsorted([0.5, 0.9])]]
+        return Fit(*window, fields, float(weight.sum() / len(newest)), (float(median), float(high)))
+
+    def _lengths(self, field: Floats) -> Floats:
+        return np.hypot(field[0] * self._extent[0], field[1] * self._extent[1])
+
+    def _lap(self, stage: str) -> None:
+        before, self._clock = self._clock, time.perf_counter()
+        self.stage_seconds[stage] += self._clock - before
+
+
+def event_counts(events: Events, size: Size, shape: tuple[int, ...]) -> NDArray[np.int32]:
+    """In each cell of a field of (rows, columns)."""
+    counts = np.zeros(shape, np.int32)
+    _count(events.x, events.y, shape[1] / size[0], shape[0] / size[1], counts)
+    return counts
+
+
+@kernel
+def _count(x: NDArray[np.int16], y: NDArray[np.int16], across: float, down: float, counts: NDArray[np.int32]) -> None:
+    for i in range(len(x)):
+        counts[np.uint32((y[i] + 0.5) * down), np.uint32((x[i] + 0.5) * across)] += 1

@@ -1,0 +1,72 @@
+"""The tables behind deblurring, shared by the compiled kernels and the network's graph.
+
+The voxel is read on a lattice that covers the sensor evenly, whatever its size. Time is τ, from -1 at the window's
+start to 0 at its end.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from radflow_ros.flow.grid import Floats, Grid
+
+LATTICE = (128, 160)  # rows, columns
+FIELD = (32, 40)  # rows and columns of the flow that a round returns
+PITCH = 0.01  # about the lattice's spacing, in r_max
+SCALES = 3
+SECTOR_STRIDES = (1, 2, 4, 8, 16, 32)
+
+# The images that a round measures: time moments 0 to 3, the newest bins' departure from the mean, and moment 0's slope.
+MEAN, SLOPE, CURVE, NOISE, NEWEST, DX, DY = range(7)
+MOMENTS = 5
+# The products of them that are pooled at each scale. The first seven are the normal equations, the next five energies.
+PRODUCTS = np.array(
+    [
+        *[(DX, DX), (DX, DY), (DY, DY), (DX, SLOPE), (DX, CURVE), (DY, SLOPE), (DY, CURVE)],
+        *[(moment, moment) for moment in range(MOMENTS)],
+        *[(MEAN, SLOPE), (MEAN, CURVE), (MEAN, NEWEST)],
+    ]
+)
+
+
+def bin_times(grid: Grid) -> tuple[Floats, Floats]:
+    """Each bin's mean τ, and its share of the window. The first and last bins lie half outside it."""
+    step = 1 / (grid.bins - 1)
+    tau, share = np.linspace(-1, 0, grid.bins), np.full(grid.bins, step)
+    tau[[0, -1]] += step / 3, -step / 3
+    share[[0, -1]] /= 2
+    return tau.astype(np.float32), share.astype(np.float32)
+
+
+def time_basis(grid: Grid) -> Floats:
+    """(MOMENTS, bins): orthonormal polynomials in τ, then the weights of the newest bins."""
+    tau, share = bin_times(grid)
+    root = np.sqrt(share)[:, None]
+    polynomials = np.linalg.qr(root * np.vander(tau + 0.5, NEWEST, increasing=True))[0] / root
+    newest = np.zeros(grid.bins)
+    newest[-2:] = 2, 4
+    return np.vstack([(polynomials * np.sign(polynomials[-1])).T, newest]).astype(np.float32)
+
+
+def ring_tables(grid: Grid) -> tuple[Floats, Floats, Floats]:
+    """How to turn counts into a density that the lattice can sample without missing the small cells near the centre.
+
+    For each ring: the share that it trades with the next one out; the factor from counts to events per lattice cell;
+    and for each of SECTOR_STRIDES, the share that a cell gives to either neighbour at that distance.
+    """
+    edges = grid.ring_edges()
+    depth = np.diff(edges)
+    width = (edges[1:] + edges[:-1]) / 2 / grid.sectors_per_radian
+    across_rings = np.clip(_missing_variance(depth) / 2, 0, 1 / 3)
+    across_rings[-1] = 0
+    missing, across_sectors = _missing_variance(width), []
+    for stride in SECTOR_STRIDES:
+        across_sectors.append(np.clip(missing / (2 * stride**2), 0, 1 / 4))
+        missing = missing - 2 * stride**2 * across_sectors[-1]
+    density = PITCH**2 / (depth * width)
+    return across_rings.astype(np.float32), density.astype(np.float32), np.array(across_sectors, np.float32)
+
+
+def _missing_variance(cell: np.ndarray) -> np.ndarray:
+    """In cells². Spreading an event and reading it back already blur it by a third."""
+    return np.maximum((PITCH / cell) ** 2 / 4 - 1 / 3, 0)

@@ -1,0 +1,75 @@
+"""The model file: one round of a network as an ONNX graph, with what is needed to use it in its metadata.
+
+Fields cover the sensor evenly. Times are in windows, and r_max is half the sensor's diagonal.
+
+Inputs
+    voxel       (1, bins, rings, sectors), from `Voxeliser`
+    prior       (1, 2, rows, columns): the last round's `motion`, or zero
+    extent      (1, 2): the sensor's width and height, in r_max
+Outputs
+    motion      x and y, in the sensor's width and height: the straight path that lines the window's events up
+    flow        likewise: the velocity at the window's end
+    sigma       the flow's expected endpoint error, in r_max
+    confidence  the chance that this error is under half of the true speed
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from radflow_ros.errors import RadflowError
+from radflow_ros.flow.grid import Grid
+
+VERSION = 1
+INPUTS = ("voxel", "prior", "extent")
+OUTPUTS = ("motion", "flow", "sigma", "confidence")
+# A graph that holds a tensor of this name measures as `deblur.py` and `equations.py` do, so they can stand in for
+# that part. Rename it when they change: older files then run whole.
+PRODUCTS = "products_1"
+UNITS = "motion and flow: sensor sides per window; sigma and extent: half diagonals; x right, y down"
+MAX_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    network: str
+    grid: Grid
+    precision: str  # FP32 or FP16
+    training: list[dict[str, Any]]  # the runs behind the weights, oldest first
+
+    def metadata(self) -> dict[str, str]:
+        return {
+            "radflow_format_version": str(VERSION),
+            "network": self.network,
+            "grid": json.dumps(asdict(self.grid)),
+            "precision": self.precision,
+            "units": UNITS,
+            "training": json.dumps(self.training),
+        }
+
+
+def fp16_twin(path: Path) -> Path:
+    return path.with_suffix(".fp16" + path.suffix)
+
+
+def read_model(path: Path) -> tuple[onnx.ModelProto, ModelInfo]:
+    way_out = "give a model.onnx that `radflow train` or `radflow export` wrote"
+    if not path.is_file():
+        raise RadflowError(f"there is no model file {path}: {way_out}")
+    if path.stat().st_size > MAX_BYTES:
+        raise RadflowError(f"{path} is over 1 GiB, so it is not a radflow model: {way_out}")
+    try:
+        model = onnx.load_model_from_string(path.read_bytes())
+        stored = {entry.key: entry.value for entry in model.metadata_props}
+        if (version := int(stored["radflow_format_version"])) > VERSION:
+            raise RadflowError(f"{path} has format {version}, newer than this release's: upgrade radflow_ros")
+        grid = Grid(**json.loads(stored["grid"]))
+        return model, ModelInfo(stored["network"], grid, stored["precision"], json.loads(stored["training"]))
+    except (DecodeError, KeyError, ValueError, TypeError) as error:
+        raise RadflowError(f"{path} is not a radflow model: {way_out}") from error

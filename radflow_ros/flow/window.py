@@ -1,0 +1,116 @@
+"""The window policy. Events depend on distance moved, not on time, so a window lasts until the scene has moved a set
+distance: one model then serves every speed."""
+
+from __future__ import annotations
+
+from itertools import cycle
+
+import cv2
+import numpy as np
+
+from radflow_ros.flow.fit import Fit, Fitter
+from radflow_ros.flow.grid import Floats
+
+MIN_SPAN_NS, MAX_SPAN_NS = 200_000, 500_000_000
+TRAVEL = (0.055, 0.10)  # r_max a window: the aim for the median, and the limit for the 90th percentile
+GROWTH = 1.25  # of the span, at most, from one estimate to the next
+SURGE = 1.6  # A window that would hold this many times the expected events is cut short.
+COLD_EVENTS = 0.22  # a pixel, in a cold start's first window: 20,000 at 346×260
+COLD_FACTORS = (1, 1 / 5, 5, 1 / 25)  # on that count, for scenes that are sparser or denser
+GOOD = 0.7  # A fit with this trusted share ends a search.
+DOUBT_NS = 250_000_000  # A fit with less is set against a cold start this often.
+
+
+class WindowPolicy:
+    """Follows the flow from window to window, and searches for it when it is lost."""
+
+    def __init__(self, fitter: Fitter) -> None:
+        self._fitter, self._buffer = fitter, fitter.buffer
+        self.reset()
+
+    def reset(self) -> None:
+        self._last: Fit | None = None
+        self._searched_ns = 0
+        self._factors = cycle(COLD_FACTORS)
+
+    def fit(self, end_ns: int) -> Fit:
+        """The best fit of a window that ends at `end_ns`."""
+        last = self._last
+        if end_ns - self._buffer.oldest_ns < MIN_SPAN_NS:
+            return self._fitter.fit(end_ns, MIN_SPAN_NS, None, 0, 0)
+        if last is None:
+            fit = self._search(end_ns, COLD_FACTORS)
+        elif last.fields is None:
+            # A still camera would pay for the whole search at every estimate, so it tries one window each time.
+            fit = self._search(end_ns, COLD_FACTORS if self._stirred(last.end_ns, end_ns) else (next(self._factors),))
+        else:
+            fit = self._follow(last, end_ns)
+            if fit.trusted < 0.7 * last.trusted:
+                fit = _better(fit, self._search(end_ns, COLD_FACTORS))
+            elif fit.trusted < GOOD and end_ns - self._searched_ns > DOUBT_NS:
+                fit = _better(fit, self._search(end_ns, (next(self._factors),)))
+        self._last = fit
+        return fit
+
+    def _follow(self, last: Fit, end_ns: int) -> Fit:
+        planned = self._allowed(end_ns, last.span_ns * min(_stretch(last), GROWTH))
+        scale = planned / last.span_ns
+        span_ns = min(planned, self._span_of(end_ns, SURGE * scale * last.count))
+        elapsed = (end_ns - last.end_ns) / last.span_ns
+        fit = self._fitter.fit(end_ns, span_ns, _carried(last, min(elapsed, 2)) * scale, 1, 3)
+        return self._corrected(fit) if elapsed > 1 else fit
+
+    def _search(self, end_ns: int, factors: tuple[float, ...]) -> Fit:
+        self._searched_ns = end_ns
+        width, height = self._fitter.size
+        count = min(COLD_EVENTS * width * height, self._buffer.count(end_ns - MAX_SPAN_NS, end_ns))
+        best = None
+        for span_ns in dict.fromkeys(self._span_of(end_ns, count * factor) for factor in factors):
+            fit = self._corrected(self._fitter.fit(end_ns, span_ns, None, 2, 5))
+            best = _better(best, fit) if best else fit
+            if best.trusted > GOOD:
+                break
+        assert best is not None
+        return best
+
+    def _corrected(self, fit: Fit) -> Fit:
+        """Fit again if the window turned out far too long or too short."""
+        for _ in range(2):
+            if fit.fields is None:
+                break
+            span_ns = self._allowed(fit.end_ns, fit.span_ns * min(_stretch(fit), 4))
+            scale = span_ns / fit.span_ns
+            if 1 / 1.4 < scale < 1.4:
+                break
+            again = self._fitter.fit(fit.end_ns, span_ns, fit.fields.motion * scale, 2, 3)
+            if _better(again, fit) is fit:
+                break
+            fit = again
+        return fit
+
+    def _stirred(self, last_ns: int, end_ns: int) -> bool:
+        return self._buffer.count(last_ns, end_ns) > 2 * self._buffer.count(2 * last_ns - end_ns, last_ns) + 100
+
+    def _span_of(self, end_ns: int, count: float) -> int:
+        return self._allowed(end_ns, end_ns - self._buffer.time_before(end_ns, int(count)))
+
+    def _allowed(self, end_ns: int, span_ns: float) -> int:
+        return int(max(min(span_ns, MAX_SPAN_NS, end_ns - self._buffer.oldest_ns), MIN_SPAN_NS))
+
+
+def _better(incumbent: Fit, challenger: Fit) -> Fit:
+    return challenger if 0.85 * challenger.trusted > incumbent.trusted else incumbent
+
+
+def _stretch(fit: Fit) -> float:
+    """How many times as long the window should have been."""
+    return min(aim / max(travel, 1e-6) for aim, travel in zip(TRAVEL, fit.travel, strict=True))
+
+
+def _carried(fit: Fit, windows: float) -> Floats:
+    """The fit's motion, moved along with the scene."""
+    assert fit.fields is not None
+    motion = fit.fields.motion
+    row, column = np.indices(motion.shape[1:], np.float32)
+    x, y = column - motion[0] * (windows * motion.shape[2]), row - motion[1] * (windows * motion.shape[1])
+    return np.stack([cv2.remap(part, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for part in motion])

@@ -1,0 +1,83 @@
+"""Clips with a motion of one's choosing, for demos, tests and benchmarks."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from radflow_ros.events.batch import Size
+from radflow_ros.simulation import textures
+from radflow_ros.simulation.clip import Clip
+from radflow_ros.simulation.poses import exponential, generator, placement, velocities
+from radflow_ros.simulation.scene import Array, Layer, Pose, Scene
+
+
+def steady(
+    size: Size, seconds: float, shift: tuple[float, float] = (0, 0), zoom: float = 0, turn: float = 0, seed: int = 0
+) -> Clip:
+    """A textured plane whose flow never changes: `shift` in px/s, `zoom` in 1/s and `turn` in rad/s, clockwise."""
+    motion = generator(shift, zoom, turn)
+    place = placement((0, 0), max(1.0, size[0] / 640), 0.3)
+    texture = textures.paint(np.random.default_rng(seed), textures.dead_leaves)
+    scene = Scene(size, [Layer(texture, lambda time: exponential(motion * time) @ place)])
+    corners = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]]) * size / 2
+    fastest = float(np.linalg.norm(velocities(motion, corners), axis=1).max())
+    return Clip(scene, seconds, max(fastest, 8 / seconds), seed=seed)
+
+
+def drive(size: Size, seconds: float, seed: int = 0) -> Clip:
+    """Weaving down a street between houses, behind one van and past others that come the other way."""
+    rng, street = np.random.default_rng(seed), _Street(size)
+    road, house, paintwork = (textures.paint(rng, kind, 1.2) for kind in (textures.few_shapes, _facade, _van))
+    sideways, down, ahead = np.eye(3)
+    layers = [
+        Layer(road, street.plane((0, 1.6, 0), 0.03 * sideways, 0.09 * ahead), 0.8),
+        *(Layer(house, street.plane((x, 1.6, 0), 0.06 * ahead, 0.04 * down), 1.0, 0.2, _WALL) for x in (-8, 6)),
+        Layer(paintwork, street.plane((1.2, 0.2, 11), 0.025 * sideways, 0.025 * down, (0, 0, 5)), 1.2, -0.5, _VAN),
+        Layer(paintwork, street.oncoming(-2.8), 1.2, 0.6, _VAN),
+    ]
+    return Clip(Scene(size, layers), seconds, 0.8 * size[0], seed=seed)
+
+
+_WALL = np.array([[0.0, -1, 0], [0, 1, 220]])
+_VAN = np.array([[1.0, 0, 42], [-1, 0, 42], [0, 1, 45], [0, -1, 52]])
+
+
+def _facade(rng: np.random.Generator) -> textures.Canvas:
+    """Rows of windows, some missing, on a blotchy wall."""
+    row, column = np.indices((textures.SIDE, textures.SIDE))
+    shades = rng.choice([20, 50, 128, 235], (8, 16))[row // 64, column // 32]
+    window = (row % 64 > 24) & (column % 32 > 12)
+    return np.where(window, shades, textures.dead_leaves(rng) // 3 + 100).astype(np.uint8)
+
+
+def _van(rng: np.random.Generator) -> textures.Canvas:
+    return np.kron(rng.integers(0, 256, (32, 32)), np.ones((16, 16))).astype(np.uint8)
+
+
+class _Street:
+    """In metres: x right, y down, z along the street."""
+
+    SPEED = 5.0
+
+    def __init__(self, size: Size) -> None:
+        self._lens = np.diag([0.7 * size[0], 0.7 * size[0], 1])
+
+    def plane(self, origin: tuple[float, ...], u: Array, v: Array, velocity: tuple[float, ...] = (0, 0, 0)) -> Pose:
+        """`u` and `v` are the steps from one texel to the next."""
+        return lambda time: self._view(time, np.add(origin, np.multiply(velocity, time)), u, v)
+
+    def oncoming(self, x: float) -> Pose:
+        def pose(time: float) -> Array:
+            distance = 32 - (9 * time + 12) % 30  # It starts again far away once it has left the view.
+            return self._view(time, np.array([x, 0.2, self.SPEED * time + distance]), *0.025 * np.eye(3)[:2])
+
+        return pose
+
+    def _view(self, time: float, origin: Array, u: Array, v: Array) -> Array:
+        position = np.array([0.8 * math.sin(0.9 * time), 0, self.SPEED * time])
+        heading = 0.14 * math.cos(0.9 * time)
+        cos, sin = math.cos(heading), math.sin(heading)
+        rotation = np.array([[cos, 0, -sin], [0, 1, 0], [sin, 0, cos]])
+        return self._lens @ rotation @ np.column_stack([u, v, origin - position])

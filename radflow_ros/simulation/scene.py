@@ -1,0 +1,122 @@
+"""Textured layers that move by homographies: their image, and their exact flow.
+
+Times are in seconds. Ideal coordinates are pixels from the image's centre, x right and y down, before the lens.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from radflow_ros.events.batch import Size
+from radflow_ros.jit import kernel
+from radflow_ros.simulation.textures import SIDE, Texture
+
+F = np.float32
+Array = NDArray[np.float64]
+Pose = Callable[[float], Array]
+"""Time to the 3×3 homography from a layer's texels to ideal coordinates. Its third row is positive where it is seen."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    texture: Texture
+    pose: Pose
+    contrast: float = 1.0
+    brightness: float = 0.0
+    # A convex outline, as rows (a, b, c): a·u + b·v + c is the distance inside, in texels. No rows: no end.
+    outline: Array = field(default_factory=lambda: np.zeros((0, 3)))
+
+
+class Scene:
+    def __init__(self, size: Size, layers: Sequence[Layer], barrel: float = 0.0) -> None:
+        """`layers` go from far to near. The lens draws in what lies 1 + `barrel` times as far out as the corners."""
+        self.size, self.layers = size, layers
+        self._centre = (np.array(size) - 1) / 2
+        self._barrel = barrel / (self._centre @ self._centre + 1)
+        self._rays = np.ascontiguousarray(self._ideal(self.pixels()).transpose(2, 0, 1), F)
+
+    def pixels(self) -> Array:
+        """(height, width, 2): each pixel's x and y."""
+        return np.stack(np.meshgrid(*(np.arange(side, dtype=float) for side in self.size)), axis=-1)
+
+    def render(self, time: float) -> NDArray[np.float32]:
+        """(height, width) of log intensity."""
+        image = np.zeros(self.size[::-1], F)
+        for layer in self.layers:
+            inverse = np.linalg.inv(layer.pose(time))
+            shading = F(layer.contrast), F(layer.brightness), F(abs(np.linalg.det(inverse)))
+            _draw_layer(self._rays, inverse.astype(F), layer.outline.astype(F), layer.texture, *shading, image)
+        return image
+
+    def track(self, points: Array, time: float, other_times: Sequence[float]) -> Array:
+        """Where what is seen at the pixel positions `points` (…, 2) is at other times, even if hidden: (times, …, 2)."""
+        rays = np.column_stack([self._ideal(points).reshape(-1, 2), np.ones(points.size // 2)])
+        tracks = np.tile(rays, (len(other_times), 1, 1))
+        hidden = np.zeros(len(rays), bool)
+        for layer in reversed(self.layers):
+            texels = rays @ np.linalg.inv(layer.pose(time)).T
+            seen = ~hidden & (texels[:, 2] > 0) & (texels @ layer.outline.T > 0).all(axis=1)
+            hidden |= seen
+            tracks[:, seen] = texels[seen] @ np.array([layer.pose(other).T for other in other_times])
+        return self._raw(tracks[..., :2] / tracks[..., 2:]).reshape(len(other_times), *points.shape)
+
+    def flow(self, time: float, points: Array | None = None) -> Array:
+        """Velocity in px/s, at `points` or at every pixel."""
+        step = 1e-6
+        before, now = self.track(self.pixels() if points is None else points, time, [time - step, time])
+        return (now - before) / step
+
+    def _ideal(self, points: Array) -> Array:
+        centred = points - self._centre
+        return centred * (1 + self._barrel * np.square(centred).sum(axis=-1, keepdims=True))
+
+    def _raw(self, ideal: Array) -> Array:
+        bend, shrink = self._barrel * (ideal[..., :1] ** 2 + ideal[..., 1:] ** 2), 1.0
+        for _ in range(6 if self._barrel else 0):  # Newton's method on shrink + bend · shrink³ = 1.
+            shrink = (1 + 2 * bend * shrink * shrink * shrink) / (1 + 3 * bend * shrink * shrink)
+        return ideal * shrink + self._centre
+
+
+@kernel
+def _draw_layer(
+    rays: NDArray[F],
+    inverse: NDArray[F],
+    outline: NDArray[F],
+    texture: Texture,
+    contrast: F,
+    brightness: F,
+    determinant: F,
+    image: NDArray[F],
+) -> None:
+    height, width = image.shape
+    (a, b, c), (d, e, f), (g, h, k) = inverse[0], inverse[1], inverse[2]
+    u, v, inside, area = np.empty(width, F), np.empty(width, F), np.empty(width, F), np.empty(width, F)
+    wrap = np.uint32(SIDE - 1)
+    for row in range(height):
+        xs, ys, line = rays[0, row], rays[1, row], image[row]
+        for i in range(width):
+            w = g * xs[i] + h * ys[i] + k
+            depth = F(1) / max(w, F(1e-6))
+            u[i], v[i] = (a * xs[i] + b * ys[i] + c) * depth, (d * xs[i] + e * ys[i] + f) * depth
+            area[i] = determinant * depth * depth * depth  # texels a pixel
+            inside[i] = F(1e9) if w > F(1e-6) else F(-1e15)
+        for side in range(len(outline)):
+            along_u, along_v, offset = outline[side]
+            for i in range(width):
+                inside[i] = min(inside[i], along_u * u[i] + along_v * v[i] + offset)
+        for i in range(width):
+            inside[i] = min(F(0.5) + F(0.6) * inside[i] / np.sqrt(area[i]), F(1))
+            area[i] = contrast * min(F(1), F(3) / area[i])  # Fading the distance keeps it from aliasing.
+        for i in range(width):
+            if inside[i] > 0:
+                left, top = np.floor(u[i]), np.floor(v[i])
+                x0, y0 = np.uint32(np.int32(left)) & wrap, np.uint32(np.int32(top)) & wrap
+                x1, y1 = (x0 + np.uint32(1)) & wrap, (y0 + np.uint32(1)) & wrap
+                upper = texture[y0, x0] + (u[i] - left) * (texture[y0, x1] - texture[y0, x0])
+                lower = texture[y1, x0] + (u[i] - left) * (texture[y1, x1] - texture[y1, x0])
+                shade = brightness + area[i] * (upper + (v[i] - top) * (lower - upper))
+                line[i] += inside[i] * (shade - line[i])

@@ -1,0 +1,1 @@
+"""The networks, each a round that improves an estimate."""

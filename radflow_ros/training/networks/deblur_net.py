@@ -1,0 +1,74 @@
+"""The default network: least squares on the deblurred voxel, which a small U-Net weighs and corrects."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softsign
+
+from radflow_ros.flow import lattice
+from radflow_ros.flow.grid import Grid
+from radflow_ros.flow.lattice import CURVE, LATTICE, MOMENTS, PITCH, PRODUCTS, SCALES, SLOPE
+from radflow_ros.training.networks.estimate import Estimate
+from radflow_ros.training.networks.measure import Measure
+from radflow_ros.training.networks.solve import SUPPORTS, Solve
+from radflow_ros.training.networks.unet import Reduced, UNet, convolution, quiet_head
+
+CANDIDATES = SUPPORTS + 1
+QUIET = 1e-4  # an energy below that of a single event
+OUTPUTS = (CANDIDATES, CANDIDATES, 2, 2, 1, 1, 1, 1)
+
+
+class DeblurNet(nn.Module):
+    """Inside, motion is in lattice cells a window."""
+
+    cells: Tensor
+    step_units: Tensor
+
+    def __init__(self, grid: Grid, width: float = 1.0) -> None:
+        super().__init__()
+        widths = [max(8, 8 * round(width * channels / 8)) for channels in (32, 48, 64, 64)]
+        self.measure, self.solve = Measure(grid), Solve()
+        inputs = SCALES * (len(PRODUCTS) + 8)
+        self.describe = Reduced(nn.Sequential(convolution(inputs, widths[0], 1), convolution(widths[0], widths[0])))
+        self.weigh = quiet_head(widths[0], 2 * SCALES + 1)
+        inputs = widths[0] + 4 * CANDIDATES + 2 * SUPPORTS + 4
+        self.decide = Reduced(UNet(inputs, widths))
+        self.head = quiet_head(widths[0], sum(OUTPUTS))
+        self.register_buffer("cells", torch.tensor(LATTICE[::-1]).float()[:, None, None], persistent=False)
+        # A path that is off by δ·τ + ε·τ·(τ + 1) leaves these multiples of -∇M₀·δ in M₁ and of -∇M₀·ε in M₂.
+        (tau, share), basis = lattice.bin_times(grid), lattice.time_basis(grid)
+        response = torch.tensor([basis[SLOPE] * share @ tau, basis[CURVE] * share @ (tau * (tau + 1))] * 2)
+        step_units = -(2.0 ** torch.arange(SCALES))[:, None] / response
+        self.register_buffer("step_units", step_units[:, :, None, None], persistent=False)
+
+    def forward(self, voxel: Tensor, prior: Tensor, extent: Tensor) -> Estimate:
+        return self.improve(self.measure(voxel, prior, extent), prior)
+
+    def improve(self, products: Tensor, prior: Tensor) -> Estimate:
+        """The half of a round that has weights. `products` were measured along `prior`."""
+        motion = prior * self.cells
+        equations = products[:, :, :7]
+        energy = products[:, :, 7 : 7 + MOMENTS].sum(dim=2, keepdim=True) + QUIET
+        trace = products[:, :, :1] + products[:, :, 2:3]
+        trace = trace + 0.02 * trace.mean(dim=(3, 4), keepdim=True) + 0.02 * energy
+        equations = equations / trace
+        ratios = torch.cat([products * (3 / energy), softsign(equations) * 2, energy.log() / 4 + 1], dim=2)
+        features = self.describe(ratios.flatten(1, 2))
+
+        log_weight, gain, shared = self.weigh(features).split([SCALES, SCALES, 1], dim=1)
+        equations = equations * (3 * softsign(log_weight)).exp()[:, :, None]
+        sides = equations[:, :, 3:] * (3 * torch.sigmoid(gain))[:, :, None] * self.step_units
+        system = torch.cat([equations[:, :, :3].sum(dim=1), sides.sum(dim=1)], dim=1)
+        solutions, posedness = self.solve(system, motion, torch.sigmoid(shared))
+        candidates = torch.stack(solutions, dim=1).unflatten(2, (2, 2))
+        steps, changes = candidates[:, :, :, 0] - motion[:, None], candidates[:, :, :, 1]
+
+        log_speed = (motion.square().sum(dim=1, keepdim=True) + 0.05).log() / 2
+        seen = [2 * softsign(steps).flatten(1, 2), 2 * softsign(changes / 2).flatten(1, 2), softsign(motion / 4)]
+        decision = self.decide(torch.cat([features, *seen, *posedness, log_speed / 2, torch.sigmoid(shared)], dim=1))
+        mix, blend, nudge, bend, reach, growth, log_sigma, trust = self.head(decision).split(OUTPUTS, dim=1)
+        motion = motion + 2 * torch.sigmoid(reach) * (mix.softmax(dim=1)[:, :, None] * steps).sum(dim=1) + nudge
+        flow = motion * (1 + growth) + (0.3 * blend[:, :, None] * changes).sum(dim=1) + bend
+        log_sigma = log_sigma + torch.tensor(PITCH).log()
+        return Estimate(motion / self.cells, flow / self.cells, log_sigma, trust)

@@ -5,9 +5,10 @@ INSTALL := $(BIN)/python -m pip install --quiet
 
 .PHONY: demo test lint ros
 
-# The real player and node on a simulated drive, or on RECORDING=path. Leaves out/demo.mp4 and out/demo.png.
+# The real player and node on a simulated drive, or on RECORDING=path (with SIZE=WxH, if the file states none).
+# Leaves out/demo.mp4 and out/demo.png.
 demo: ros
-	dev/ros --alone python dev/demo.py $${RECORDING:+"$$RECORDING"}
+	dev/ros --alone python dev/demo.py $${RECORDING:+"$$RECORDING" $${SIZE:+"--size=$$SIZE"}}
 
 test: lint ros
 	dev/ros --alone pytest

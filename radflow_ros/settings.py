@@ -39,6 +39,23 @@ class Settings:
             _check(setting.name, getattr(self, setting.name), type(setting.default), setting.metadata["about"])
 
 
+@dataclass(frozen=True)
+class NodeSettings(Settings):
+    """The parameters of the flow node: those of the estimator, and how the camera's messages are read."""
+
+    width: int = _setting(0, "Sensor width, for a driver that sends none; 0 takes the messages' own", limits=(0, 4096))
+    height: int = _setting(0, "Sensor height, likewise", limits=(0, 4096))
+    stamp: str = _setting(
+        "sensor", "Clock of the outputs: the events' own, or that of the header stamps", choices=("sensor", "host")
+    )
+    frame_id: str = _setting("", "Frame of the outputs; empty for that of the events")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.width) != bool(self.height):
+            raise RadflowError("width and height belong together: set both, or neither")
+
+
 def _check(name: str, value: Any, kind: type, about: About) -> None:
     if type(value) is not kind and not (kind is float and type(value) is int):
         raise RadflowError(f"{name} must be of type {kind.__name__}, not {value!r}")

@@ -1,0 +1,29 @@
+# Every parameter of the flow node, at its default. Pass your own copy with `params:=FILE`.
+# Those marked "live" can be changed with `ros2 param set`; the others are read at start.
+/**:
+  ros__parameters:
+    # Estimates per second of sensor time, 0.1 to 1000. Live.
+    rate: 60.0
+
+    # Give flow at every pixel, also where there is no evidence for it. Otherwise such pixels are NaN. Live.
+    dense: false
+
+    # Path of an exported model.onnx; empty for the shipped model.
+    model: ""
+
+    # Where the network runs: auto, cpu, cuda or tensorrt. Only auto ever falls back to the CPU.
+    device: auto
+
+    # A window with more events is thinned to this many, 1000 to 4000000. Live.
+    max_window_events: 200000
+
+    # Sensor size in pixels, for a driver that sends 0. With 0 here, the size comes from the messages or camera_info.
+    width: 0
+    height: 0
+
+    # Clock of the outputs' stamps. sensor: the events' own, which drivers also use for their IMU.
+    # host: that of the header stamps, for a camera whose clock is not ROS time.
+    stamp: sensor
+
+    # Frame of the outputs; empty for that of the events.
+    frame_id: ""

@@ -1,0 +1,124 @@
+"""The estimator, and the thread that runs it. The thread takes the newest window, so lag never builds up."""
+
+from __future__ import annotations
+
+import threading
+import time
+import traceback
+from collections import Counter
+
+from radflow_ros.events.batch import NS_PER_S, Size
+from radflow_ros.events.timeline import GAP_NS
+from radflow_ros.flow.estimator import FlowEstimator
+from radflow_ros.flow.runtime import load_model
+from radflow_ros.nodes.health import Health
+from radflow_ros.nodes.outputs import Outputs
+from radflow_ros.nodes.parameters import Parameters
+from radflow_ros.sources.messages import Packet
+
+_WARM_UP_SIZE = (128, 96)
+
+
+class Inference:
+    """Its public methods are for the executor's thread, between `start` and `stop`."""
+
+    def __init__(self, parameters: Parameters, outputs: Outputs, health: Health) -> None:
+        self._parameters, self._outputs, self._health = parameters, outputs, health
+        self.model = load_model(parameters.settings)
+        FlowEstimator(_WARM_UP_SIZE, parameters.settings, model=self.model).warm_up()
+        self._estimator: FlowEstimator | None = None
+        self._earlier_drops: Counter[str] = Counter()
+        self._frame_id = ""
+        self._received_at = 0.0
+        self._newest_ns = self._due_ns = (
+            0  # On the events' clock: the last one added, and what it was when work fell due.
+        )
+        self._work = threading.Event()
+        self._unflushed = self._flushing = self._stopping = False
+        self._thread_drops: Counter[str] = Counter()
+        self._is_suspect = False  # The estimator raised, so the next packet gets a new one.
+        self._thread = threading.Thread(target=self._run, name="inference", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._work.set()
+        self._thread.join()
+
+    @property
+    def size(self) -> Size | None:
+        return None if self._estimator is None else self._estimator.size
+
+    @property
+    def drops(self) -> Counter[str]:
+        """Totals since the start."""
+        return self._earlier_drops + self._estimator_drops() + self._thread_drops.copy()
+
+    def add(self, packet: Packet) -> None:
+        settings = self._parameters.settings
+        if self._estimator is None or self._estimator.size != packet.size or self._is_suspect:
+            fresh = FlowEstimator(packet.size, settings, model=self.model)
+            self._earlier_drops += self._estimator_drops()
+            self._earlier_drops["size_changes"] += self.size not in (None, packet.size)
+            self._estimator, self._is_suspect = fresh, False
+        if self._estimator.settings is not settings:
+            self._estimator.settings = settings
+        self._frame_id = settings.frame_id or packet.frame_id
+        if len(packet.events):
+            self._unflushed, self._newest_ns = True, packet.events.t.item(-1)
+        self._estimator.add(packet.events)
+
+    def wake(self, received_at: float) -> None:
+        """After packets were added, which were received at that `time.monotonic()`."""
+        self._received_at = received_at
+        if self._estimator is not None and self._estimator.due and not self._work.is_set() and self._outputs.wanted:
+            self._due_ns = self._newest_ns
+            self._work.set()
+
+    def flush(self) -> None:
+        """The stream has ended: estimate once more, up to its last event."""
+        if self._unflushed and self._outputs.wanted:
+            self._flushing = True
+            self._work.set()
+        self._unflushed = False
+
+    def reset(self) -> None:
+        if self._estimator is not None:
+            self._estimator.reset()
+
+    def _estimator_drops(self) -> Counter[str]:
+        return Counter() if self._estimator is None else self._estimator.drops
+
+    def _run(self) -> None:
+        while True:
+            self._work.wait()
+            self._work.clear()
+            if self._stopping:
+                return
+            try:
+                self._estimate()
+            except Exception as error:  # Whatever it was, a robot is better off with the next estimate than with none.
+                self._thread_drops["failed_estimates"] += 1
+                self._is_suspect = True
+                text = f"estimating failed: {error!r}"
+                self._health.incident("inference", text, is_error=True, detail=f"\n{traceback.format_exc()}")
+
+    def _estimate(self) -> None:
+        estimator, received_at, due_ns = self._estimator, self._received_at, self._due_ns
+        flushing, self._flushing = self._flushing, False
+        if estimator is None or not (flushing or estimator.due):
+            return
+        result = estimator.estimate()
+        if result is None:
+            return
+        start = time.monotonic()
+        self._outputs.publish(result, self._frame_id)
+        end = time.monotonic()
+        self._health.count("estimates")
+        self._health.took({**result.stage_seconds, "publish": end - start, "window": result.window_ns / NS_PER_S})
+        if not flushing:
+            self._health.took({"latency": end - received_at})
+            if not result.restarted and 0 < (late_ns := result.t_ns - due_ns) < GAP_NS:
+                self._thread_drops["skipped_estimates"] += int(late_ns / NS_PER_S * estimator.settings.rate)

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -21,7 +21,7 @@ from radflow_ros.sources.ros1_bag import Ros1Bag
 from radflow_ros.sources.ros2_bag import McapBag, SqliteBag
 from radflow_ros.sources.storage import Message, Storage
 
-_STORAGES = {
+_STORAGES: dict[str, tuple[Callable[..., Storage], str]] = {
     ".bag": (Ros1Bag, "ROS 1 bag"),
     ".active": (Ros1Bag, "ROS 1 bag"),
     ".db3": (SqliteBag, "ROS 2 bag (sqlite3)"),

@@ -1,7 +1,7 @@
 """Opening a recording of any format. Each reader, and its library, is imported only when its format is met."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from radflow_ros.errors import RadflowError
@@ -42,13 +42,8 @@ def open_events(
     selection = Selection(start, duration)
     unit = checked_unit(time_unit) if time_unit else None
     with ExitStack() as on_failure:
-        try:
+        with _explained(str(path)):
             recording = on_failure.enter_context(_reader(Path(path).expanduser(), topic, unit, columns, ros_time))
-        except OSError as error:
-            raise RadflowError(f"cannot read {path}: {error.strerror or error}") from None
-        except ModuleNotFoundError as error:
-            package = (error.name or "").partition(".")[0].replace("_", "-")
-            raise RadflowError(f"reading {path} needs a package that is missing: pip install {package}") from None
         if topic and recording.topic is None:
             raise RadflowError(f"{path} has no topics: leave out --topic")
         recording.selection = selection
@@ -56,6 +51,25 @@ def open_events(
             recording.size = recording.size if size is None else size
         on_failure.pop_all()
     return recording
+
+
+def open_camera(serial: str | None = None) -> Recording:
+    """The iniVation camera on USB with this serial number, or the first found. Iterating waits for its events."""
+    with _explained("a camera"):
+        from radflow_ros.sources.inivation import CameraRecording
+
+        return CameraRecording(serial)
+
+
+@contextmanager
+def _explained(source: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RadflowError(f"cannot read {source}: {error.strerror or error}") from None
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0].replace("_", "-")
+        raise RadflowError(f"reading {source} needs a package that is missing: pip install {package}") from None
 
 
 def _kind(path: Path) -> str:

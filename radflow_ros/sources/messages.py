@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,11 @@ _WORD_TYPES: dict[str, np.dtype] = {
     "libcaer": np.dtype("<i8"),
     "mono": np.dtype("<i8"),
 }
-_STATELESS = {"libcaer_cmp": decode_libcaer_cmp, "libcaer": decode_libcaer, "mono": decode_mono}
+_STATELESS: dict[str, Callable[..., Decoded]] = {
+    "libcaer_cmp": decode_libcaer_cmp,
+    "libcaer": decode_libcaer,
+    "mono": decode_mono,
+}
 
 
 def is_event_type(type_name: str) -> bool:
@@ -99,7 +103,7 @@ class MessageDecoder:
         self._trusts_header: bool | None = None
 
     def decode(self, raw: bytes, arrival_ns: int | None = None) -> Packet:
-        """`arrival_ns`, the ROS time of receipt, stands in where a mapping needs a header stamp and has no usable one."""
+        """`arrival_ns`, the ROS time of receipt, stands in where the mapping has no usable header stamp."""
         try:
             envelope = read_envelope(raw, self._ros1, self._structs)
             size = self._size_of(envelope)

@@ -22,13 +22,13 @@ def new_columns(count: int) -> Columns:
 
 
 @kernel
-def _uint16(data: NDArray[np.uint8], at: int) -> np.int64:
+def _uint16(data: NDArray[np.uint8], at: int) -> int:
     index = np.uint64(at)  # Unsigned, or numba tests every index for counting from the end.
-    return np.int64(data[index]) | np.int64(data[index + np.uint64(1)]) << 8
+    return int(np.int64(data[index]) | np.int64(data[index + np.uint64(1)]) << 8)
 
 
 @kernel
-def _uint32(data: NDArray[np.uint8], at: int) -> np.int64:
+def _uint32(data: NDArray[np.uint8], at: int) -> int:
     return _uint16(data, at) | _uint16(data, at + 2) << 16
 
 

@@ -11,7 +11,7 @@ class Message(NamedTuple):
 
 
 class Storage(Protocol):
-    """One file of serialised messages. A damaged one gives what is whole, and calls the `on_damage` that it was given."""
+    """One file of serialised messages. A damaged one gives what is whole, and calls its `on_damage`."""
 
     topics: dict[str, str]  # name to type, as ROS 2 spells it
     share_read: float

@@ -70,15 +70,11 @@ class TextRecording(Recording):
                 line = data[at:end].decode().rstrip()
                 if end == len(data):
                     self.warn("truncated", f"leaving out the last line, {line[:40]!r}, which is truncated")
-                elif not line.startswith("//") and not self._repeats_header(line):
+                elif not line.startswith("//") and not is_header(line):  # Joined files repeat their header.
                     number = lines_before + data.count(b"\n", 0, at) + 1
                     raise RadflowError(f"{self.name}, line {number}: {self._fault(line, column)}: correct or remove it")
                 at = end
             lines_before += block.count("\n")
-
-    def _repeats_header(self, line: str) -> bool:
-        """As in files that were joined."""
-        return is_header(line)
 
     def _fault(self, line: str, column: int) -> str:
         fields, roles = split(line, self._layout.delimiter), self._layout.roles

@@ -58,7 +58,7 @@ def find_layout(lines: list[str], time_unit: str | None, columns: str | Sequence
     preamble = [line[:1000] for line in lines[:first_row]]
     header = _header(preamble, delimiter, width)
     if columns:
-        roles = _given_roles(columns, width)
+        roles = given_roles(columns, width)
     elif header:
         roles = [_role(name) for name in header]
     else:
@@ -117,7 +117,7 @@ def _header(preamble: list[str], delimiter: str, width: int) -> list[str] | None
     return None
 
 
-def _given_roles(columns: str | Sequence[str], width: int) -> list[int]:
+def given_roles(columns: str | Sequence[str], width: int) -> list[int]:
     if isinstance(columns, str):
         columns = list(columns) if re.fullmatch("[txyp_-]+", columns.lower()) else re.split(r"\s*[,; ]\s*", columns)
     roles = [_role(name.lower()) for name in columns]

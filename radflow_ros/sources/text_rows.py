@@ -23,7 +23,7 @@ def _digits(text: NDArray[np.uint8], at: int, end: int) -> tuple[int, int, int]:
     value = power = count = 0
     in_decimals = False
     while at < end:
-        digit = np.int64(text[at]) - _ZERO
+        digit = text[at] - _ZERO
         if 0 <= digit <= 9:
             count += 1
             if value < _FULL:
@@ -46,7 +46,7 @@ def _number(text: NDArray[np.uint8], at: int, end: int, scale: int) -> int:
     value, power, at = _digits(text, at + (text[at] == _MINUS or text[at] == _PLUS), end)
     if 0 <= at < end - 1 and text[at] | _LOWER_CASE == _LOWER_E:
         mark = text[at + 1]
-        exponent, decimals, at = _digits(text, at + 1 + (mark == _MINUS or mark == _PLUS), end)
+        exponent, decimals, at = _digits(text, at + 1 + (mark in (_MINUS, _PLUS)), end)
         if decimals or exponent > 999:
             return NOT_A_NUMBER
         power += -exponent if mark == _MINUS else exponent
@@ -69,13 +69,13 @@ def _polarity(text: NDArray[np.uint8], at: int, end: int) -> int:
         return thousandths // 1000
     word = 0
     for index in range(at, min(end, at + 6)):
-        word = word << 8 | np.int64(text[index]) | _LOWER_CASE
+        word = word << 8 | text[index] | _LOWER_CASE
     return 1 if word in (_TRUE, _ON) else 0 if word in (_FALSE, _OFF) else NOT_A_NUMBER
 
 
 @kernel
 def _is_padding(byte: int) -> bool:
-    return byte == _SPACE or byte == _TAB or byte == _QUOTE or byte == _APOSTROPHE  # noqa: SIM109
+    return byte in (_SPACE, _TAB, _QUOTE, _APOSTROPHE)
 
 
 @kernel

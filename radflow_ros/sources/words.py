@@ -34,7 +34,7 @@ _HIGH_NOISE = 10  # A time-high that falls by no more than this has not wrapped.
 
 
 class Evt3Stream:
-    """Decodes consecutive pieces of one stream. Times are the sensor's, counted from the wrap that decoding began in."""
+    """Decodes consecutive pieces of one stream. Times are the sensor's, less the wraps before the first piece."""
 
     def __init__(self) -> None:
         self._state = np.array([_NO_HIGH, _NO_HIGH, 0, 0, 0, 0, 0], np.int64)
@@ -100,7 +100,7 @@ def _decode(
     high, earlier, low, line, base, polarity, known = state
     kept = seen = 0
     for unsigned in words:
-        word = np.int64(unsigned)
+        word = int(np.int64(unsigned))
         role, place, sign = roles[word >> 12], word & 0x7FF, word >> 11 & 1
         # The common words come in no predictable order, so they are handled without branches:
         # each is written as an event, which the next overwrites unless it was one.

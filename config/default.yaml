@@ -15,10 +15,11 @@ precision: bf16            # of the U-Net while training; fp32 is quicker on pro
 scenes:                    # the chance of each kind of simulated scene
   objects: 0.5             # layers before the background
   fixed_camera: 0.25       # of the scenes with objects
-  still: 0.06              # only noise, hot pixels and flicker
+  steady: 0.5              # no acceleration, unless it is abrupt
+  still: 0.08              # only noise, hot pixels and flicker
   abrupt: 0.1              # a start, stop or reversal within the window
 pool: 64                   # windows simulated at a time; a checkpoint follows each pool
 visits: 12                 # rounds trained on each window
-loss: {motion: 1.0, flow: 1.0, sigma: 0.1, trust: 0.3}
+loss: {motion: 1.0, flow: 1.0, sigma: 0.1, trust: 0.5}
 validation_windows: 192
 validate_every: 2000       # steps

@@ -8,15 +8,17 @@ from itertools import cycle
 import cv2
 import numpy as np
 
+from radflow_ros.events.flicker import LONGEST_PERIOD_NS, flicker_period_ns
 from radflow_ros.flow.fit import Fit, Fitter
 from radflow_ros.flow.grid import Floats
 
 MIN_SPAN_NS, MAX_SPAN_NS = 200_000, 500_000_000
 TRAVEL = (0.055, 0.10)  # r_max a window: the aim for the median, and the limit for the 90th percentile
-GROWTH = 1.25  # of the span, at most, from one estimate to the next
+GROWTH = 1.25  # of the span, from one estimate to the next
 SURGE = 1.6  # A window that would hold this many times the expected events is cut short.
 COLD_EVENTS = 0.22  # a pixel, in a cold start's first window: 20,000 at 346×260
 COLD_FACTORS = (1, 1 / 5, 5, 1 / 25)  # on that count, for scenes that are sparser or denser
+FLICKER_CYCLES = 4  # in a window, at least: a part of one cycle looks like motion
 GOOD = 0.7  # A fit with this trusted share ends a search.
 DOUBT_NS = 250_000_000  # A fit with less is set against a cold start this often.
 
@@ -30,12 +32,13 @@ class WindowPolicy:
 
     def reset(self) -> None:
         self._last: Fit | None = None
+        self._shortest_ns: int | None = None  # for the estimate under way, once it is needed
         self._searched_ns = 0
         self._factors = cycle(COLD_FACTORS)
 
     def fit(self, end_ns: int) -> Fit:
         """The best fit of a window that ends at `end_ns`."""
-        last = self._last
+        last, self._shortest_ns = self._last, None
         if end_ns - self._buffer.oldest_ns < MIN_SPAN_NS:
             return self._fitter.fit(end_ns, MIN_SPAN_NS, None, 0, 0)
         if last is None:
@@ -53,10 +56,11 @@ class WindowPolicy:
         return fit
 
     def _follow(self, last: Fit, end_ns: int) -> Fit:
-        planned = self._allowed(end_ns, last.span_ns * min(_stretch(last), GROWTH))
+        elapsed = (end_ns - last.end_ns) / last.span_ns
+        growth = max(GROWTH, min(1 + elapsed, 2))  # Keeping the window's start takes in nothing older.
+        planned = self._allowed(end_ns, last.span_ns * min(_stretch(last), growth))
         scale = planned / last.span_ns
         span_ns = min(planned, self._span_of(end_ns, SURGE * scale * last.count))
-        elapsed = (end_ns - last.end_ns) / last.span_ns
         fit = self._fitter.fit(end_ns, span_ns, _carried(last, min(elapsed, 2)) * scale, 1, 3)
         return self._corrected(fit) if elapsed > 1 else fit
 
@@ -95,7 +99,11 @@ class WindowPolicy:
         return self._allowed(end_ns, end_ns - self._buffer.time_before(end_ns, int(count)))
 
     def _allowed(self, end_ns: int, span_ns: float) -> int:
-        return int(max(min(span_ns, MAX_SPAN_NS, end_ns - self._buffer.oldest_ns), MIN_SPAN_NS))
+        if span_ns < FLICKER_CYCLES * LONGEST_PERIOD_NS:
+            if self._shortest_ns is None:
+                self._shortest_ns = max(FLICKER_CYCLES * flicker_period_ns(self._buffer, end_ns), MIN_SPAN_NS)
+            span_ns = max(span_ns, self._shortest_ns)
+        return int(min(span_ns, MAX_SPAN_NS, end_ns - self._buffer.oldest_ns))
 
 
 def _better(incumbent: Fit, challenger: Fit) -> Fit:

@@ -30,7 +30,8 @@ class SceneMix:
 
     objects: float = 0.5  # layers before the background, with parallax or a motion of their own
     fixed_camera: float = 0.25  # of the scenes with objects
-    still: float = 0.06  # nothing moves: noise, hot pixels and flicker
+    steady: float = 0.5  # no acceleration, unless it is abrupt
+    still: float = 0.08  # nothing moves: noise, hot pixels and flicker
     abrupt: float = 0.1  # a start, a stop or a reversal within the window
 
 
@@ -62,16 +63,18 @@ class _Composer:
         self.rng, self.mix, self.first_texture = rng, mix, first_texture
         self.half = np.array(size) / 2
         self.radius = math.hypot(*self.half)
+        self.steady = rng.random() < mix.steady
         # Most windows move about as far as the estimator aims for; cold starts and slow scenes give the others.
         usual = rng.random() < 0.55
-        self.travel = self.radius * (log_uniform(rng, 0.04, 0.075) if usual else log_uniform(rng, 0.008, 0.11))
+        self.travel = self.radius * (log_uniform(rng, 0.04, 0.075) if usual else log_uniform(rng, 0.006, 0.11))
 
     def layers(self, still: bool) -> list[Layer]:
         rng = self.rng
         count = int(log_uniform(rng, 1, 8)) if rng.random() < self.mix.objects else 0
         fixed = still or (count > 0 and rng.random() < self.mix.fixed_camera)
         camera = np.zeros((3, 3)) if fixed else self._camera_motion()
-        progress, swerve = self._progress(), self._camera_motion() * (0 if fixed else sometimes(rng, 0.5, 0.02, 0.3))
+        progress = self._progress()
+        swerve = self._camera_motion() * (0 if fixed or self.steady else sometimes(rng, 0.7, 0.02, 0.3))
         layers = [self._layer(self._pose(camera, swerve, progress, self._anywhere()), np.zeros((0, 3)))]
         parallax = self._camera_motion() if rng.random() < 0.6 and not fixed else None
         for _ in range(count):
@@ -112,7 +115,7 @@ class _Composer:
             moment = -rng.uniform(0.05, 0.9)
             before, after = [(1, 0), (1, 0), (0, 1), (1, -1), (1, rng.uniform(0, 0.5))][rng.integers(5)]
             return lambda tau: after * max(tau, moment) + before * min(tau - moment, 0)
-        gain = rng.choice([0, rng.normal(0, 0.1), rng.normal(0, 0.35)])
+        gain = 0 if self.steady else rng.normal(0, rng.choice([0.1, 0.35]))
         return lambda tau: tau + gain * tau * (tau + 1)
 
     def _camera_motion(self) -> Array:

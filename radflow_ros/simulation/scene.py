@@ -53,7 +53,7 @@ class Scene:
         return image
 
     def track(self, points: Array, time: float, other_times: Sequence[float]) -> Array:
-        """Where what is seen at the pixel positions `points` (…, 2) is at other times, even if hidden: (times, …, 2)."""
+        """Where what is seen at pixel positions (…, 2) is at other times, even if it is hidden then: (times, …, 2)."""
         rays = np.column_stack([self._ideal(points).reshape(-1, 2), np.ones(points.size // 2)])
         tracks = np.tile(rays, (len(other_times), 1, 1))
         hidden = np.zeros(len(rays), bool)

@@ -29,7 +29,11 @@ class SensorModel:
     dropped: float = 0.0  # share of events
     noise_rate: float = 0.1  # events a pixel and second
     noise_on: float = 0.5  # share of the noise that is ON
-    burst_period: float = 0.0  # Noise comes in bursts this far apart, as when a DAVIS exposes frames.
+    noisy_pixels: int = 0  # If any, these make most of the noise. They lie where the first frame is dark.
+    shutter_period: float = 0.0  # A DAVIS's shutter jolts every pixel this often,
+    shutter_jolt: float = 0.0  # by this share of the threshold.
+    shake: float = 0.0  # Vibration bunches events in time: 0 to 1.
+    shake_rate: float = 150.0  # Hz
     hot_pixels: int = 0
     hot_rate: float = 500.0  # events a second, each
     flicker: float = 0.0  # amplitude, in log intensity
@@ -42,14 +46,18 @@ class SensorModel:
             threshold=log_uniform(rng, 0.15, 0.6),
             skew=math.exp(rng.normal(0, 0.25)),
             spread=log_uniform(rng, 0.03, 0.3),
-            lag=window * sometimes(rng, 0.6, 0.005, 0.12),
+            lag=window * sometimes(rng, 0.7, 0.01, 0.2),
             refractory=window * sometimes(rng, 0.6, 0.005, 0.3),
-            jitter=window * sometimes(rng, 0.7, 0.003, 0.07),
+            jitter=window * sometimes(rng, 0.7, 0.005, 0.08),
             scan_period=window * sometimes(rng, 0.15, 0.01, 0.15),
             dropped=rng.uniform(0, 0.75) if rng.random() < 0.4 else 0.0,
             noise_rate=log_uniform(rng, 0.001, 0.2 if rng.random() < 0.88 else 1.5) / window,
             noise_on=rng.uniform(0.2, 1),
-            burst_period=window * sometimes(rng, 0.25, 0.1, 1.5),
+            noisy_pixels=int(sometimes(rng, 0.5, 100, 30_000)),
+            shutter_period=window * sometimes(rng, 0.4, 0.1, 1.5),
+            shutter_jolt=rng.choice([-1, 1]) * log_uniform(rng, 0.03, 0.4),
+            shake=sometimes(rng, 0.25, 0.1, 1),
+            shake_rate=log_uniform(rng, 2, 30) / window,
             hot_pixels=int(sometimes(rng, 0.4, 1, 60)),
             hot_rate=log_uniform(rng, 3, 100) / window,
             flicker=sometimes(rng, 0.12, 0.02, 0.3),
@@ -68,6 +76,8 @@ class Sensor:
         self._reference = self._level + self._off - rng.random(frame.size, F) * (self._on + self._off)
         self._ready = np.full(frame.size, -np.inf)
         self._hot = rng.integers(0, frame.size, model.hot_pixels)
+        first, second = rng.integers(0, frame.size, (2, model.noisy_pixels))
+        self._noisy = np.where(self._level[first] < self._level[second], first, second)
 
     def expose(self, frame: Image, time: float) -> Events:
         """The events since the previous frame, unsorted. The image is taken to change linearly between the two."""
@@ -82,6 +92,10 @@ class Sensor:
             found.append(_crossings(image.ravel(), *state, self._time, end, model.lag, model.refractory))
             self._time = end
         self._frame = frame
+        if model.shutter_period and (time + self._phase) % model.shutter_period < time - start:
+            jolted = self._level + F(model.shutter_jolt * model.threshold)
+            state = self._level.copy(), self._reference, self._ready, self._on, self._off
+            found.append(_crossings(jolted, *state, time, time + 1e-5, 0.0, model.refractory))
         return self._read_out(*(np.concatenate(column) for column in zip(*found, strict=True)))
 
     def _light(self, time: float) -> Image:
@@ -93,9 +107,9 @@ class Sensor:
         count = rng.poisson(model.noise_rate * self._frame.size * (end - start))
         hot = np.repeat(self._hot, rng.poisson(model.hot_rate * (end - start), len(self._hot)))
         t = rng.uniform(start, end, count + len(hot))
-        if model.burst_period:
-            t[: count // 2] += (self._phase * model.burst_period - t[: count // 2]) % model.burst_period
         pixel = np.concatenate([rng.integers(0, self._frame.size, count), hot])
+        if model.noisy_pixels:
+            pixel[: count * 3 // 4] = rng.choice(self._noisy, count * 3 // 4)
         return t, pixel, np.concatenate([rng.random(count) < model.noise_on, hot % 4 > 0])
 
     def _read_out(self, t: np.ndarray, pixel: np.ndarray, on: np.ndarray) -> Events:
@@ -104,6 +118,9 @@ class Sensor:
             kept = self._rng.random(len(t)) > model.dropped
             t, pixel, on = t[kept], pixel[kept], on[kept]
         y, x = np.divmod(pixel, width)
+        if model.shake:
+            pace = 2 * math.pi * model.shake_rate
+            t += model.shake / pace * (1 + np.sin(pace * (t + self._phase)))
         if model.jitter:
             t += self._rng.exponential(model.jitter, len(t))
         if model.scan_period:

@@ -31,7 +31,7 @@ class LossWeights(Section):
     motion: NonNegativeFloat = 1.0
     flow: NonNegativeFloat = 1.0
     sigma: NonNegativeFloat = 0.1
-    trust: NonNegativeFloat = 0.3
+    trust: NonNegativeFloat = 0.5
 
 
 class Recipe(Section):

@@ -103,6 +103,7 @@ def _take_moments(
     rows, columns = dx.shape
     width, height = extent[0], extent[1]
     last_ring, last_sector, stride = F(rings - 1.001), F(padded - 1.001), np.uint32(padded)
+    last_cell = np.uint32((rings - 1) * padded - 2)
     across = ((np.arange(columns) + 0.5) / columns - 0.5).astype(F)
     cell = np.empty(columns, np.uint32)
     outward, onward, seen, value = (
@@ -131,7 +132,8 @@ def _take_moments(
             here = density[b].reshape(-1)
             ahead = here[1:]
             for i in range(columns):
-                near, far = cell[i], cell[i] + stride
+                near = min(cell[i], last_cell)  # Holds even for a motion that is not a number.
+                far = near + stride
                 inner = here[near] + onward[i] * (ahead[near] - here[near])
                 outer = here[far] + onward[i] * (ahead[far] - here[far])
                 value[i] = seen[i] * (inner + outward[i] * (outer - inner))

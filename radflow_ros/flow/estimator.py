@@ -59,6 +59,13 @@ class FlowEstimator:
         self._arrived.extend(self._timeline.flush())
         return self.estimate()
 
+    def estimate_at(self, t_ns: int) -> FlowResult:
+        """An estimate that ends exactly at `t_ns`. Push all events up to that time first, and no later one."""
+        self._arrived.extend(self._timeline.flush())
+        with self._busy:
+            self._take_arrivals()
+            return self._estimate(t_ns)
+
     def add(self, events: Events) -> None:
         """Only buffers, and never waits for an estimate."""
         for stretch in self._timeline.admit(events):
@@ -95,7 +102,8 @@ class FlowEstimator:
         """Compile the kernels now, so that the first estimate is not late."""
         rng, count, side = np.random.default_rng(0), 2000, 32
         spare = FlowEstimator((side, side), Settings(max_window_events=1000), self._model)
-        spare.add(Events.of(np.arange(count) * 1000, *rng.integers(0, side, (2, count)), np.ones(count)))
+        x, y = rng.integers(0, side, (2, count))
+        spare.add(Events.of(np.arange(count) * 1000, x, y, np.ones(count)))
         spare._fitter.fit(count * 1000, count * 1000, None, 1, 1)
 
     @property

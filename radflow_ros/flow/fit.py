@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.hot_pixels import HotPixelFilter
@@ -21,6 +22,7 @@ from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.jit import kernel
 
 NEWEST = 0.3  # The part of a window whose events show where something still moves.
+LATEST, SILENT = 0.125, 0.12  # Motion has stopped if this last part of a window has this share of its event rate.
 CONFIDENT = 0.5
 MIN_EVENTS = 20  # in the newest part, for there to be any flow
 SETTLED = 0.12  # Rounds stop when the typical step is this small a share of the motion.
@@ -44,7 +46,8 @@ class Fitter:
         self.stage_seconds: dict[str, float] = defaultdict(float)
         self._model, self._extent = model, extent(size)
         self._without_hot_pixels = HotPixelFilter(size)
-        self._voxelise, self._deblurrer = Voxeliser(model.grid, size), Deblurrer(model.grid)
+        self._voxelise = Voxeliser(model.grid, size)
+        self._deblurrer = Deblurrer(model.grid) if model.takes_products else None
         self._clock = 0.0
 
     def fit(self, end_ns: int, span_ns: int, prior: Floats | None, least_rounds: int, most_rounds: int) -> Fit:
@@ -53,25 +56,28 @@ class Fitter:
         newest = events[int(events.t.searchsorted(end_ns - int(NEWEST * span_ns))) :]
         window = end_ns, span_ns, self.buffer.count(start_ns, end_ns), events, newest
         self._lap("buffer")
-        if len(newest) < MIN_EVENTS or len(newest) == len(events) or not most_rounds:
+        if not MIN_EVENTS <= len(newest) < len(events) or _fell_silent(events, end_ns, span_ns) or not most_rounds:
             return Fit(*window)
         inputs = {"voxel": self._voxelise(events, start_ns, end_ns), "extent": self._extent}
-        density = self._deblurrer.density(inputs["voxel"]) if self._model.takes_products else None
-        prior = np.zeros(self._model.shapes["prior"], np.float32) if prior is None else prior
+        density = self._deblurrer.density(inputs["voxel"]) if self._deblurrer else None
+        prior = np.zeros((2, *self._model.field_shape), np.float32) if prior is None else prior
         activity = event_counts(newest, self.size, prior.shape[1:])
         self._lap("voxel")
         for done in range(1, most_rounds + 1):
-            if density is not None:
+            if self._deblurrer and density is not None:
                 inputs[PRODUCTS] = pooled_products(self._deblurrer.moments(density, prior, self._extent))
                 self._lap("measure")
             fields = self._model.run(prior=prior, **inputs)
+            if not all(np.isfinite(field).all() for field in fields):
+                raise RadflowError("the model gave values that are not numbers: train or export it again")
             weight = activity * (fields.confidence[0] > CONFIDENT)
             travel, step = self._lengths(fields.motion), self._lengths(fields.motion - prior)
             prior = fields.motion
             self._lap("network")
-            if done >= least_rounds and (weight * step).sum() <= SETTLED * (weight * travel).sum():
+            settled = done >= least_rounds and (weight * step).sum() <= SETTLED * (weight * travel).sum()
+            if settled or not self._model.takes_prior:
                 break
-        if weight.sum() < MIN_EVENTS or not all(np.isfinite(field).all() for field in fields):
+        if weight.sum() < MIN_EVENTS:
             return Fit(*window)
         order = travel.argsort(axis=None)
         shares = weight.ravel()[order].cumsum() / weight.sum()
@@ -84,6 +90,12 @@ class Fitter:
     def _lap(self, stage: str) -> None:
         before, self._clock = self._clock, time.perf_counter()
         self.stage_seconds[stage] += self._clock - before
+
+
+def _fell_silent(events: Events, end_ns: int, span_ns: int) -> bool:
+    """Motion has stopped, though most of the window still shows it."""
+    latest = len(events) - events.t.searchsorted(end_ns - int(LATEST * span_ns))
+    return bool(latest < SILENT * LATEST * len(events))
 
 
 def event_counts(events: Events, size: Size, shape: tuple[int, ...]) -> NDArray[np.int32]:

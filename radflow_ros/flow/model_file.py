@@ -70,6 +70,8 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, ModelInfo]:
         if (version := int(stored["radflow_format_version"])) > VERSION:
             raise RadflowError(f"{path} has format {version}, newer than this release's: upgrade radflow_ros")
         grid = Grid(**json.loads(stored["grid"]))
+        if tuple(side.dim_value for side in model.graph.input[0].type.tensor_type.shape.dim[1:]) != grid.shape:
+            raise ValueError("the graph's voxel is not the grid's")
         return model, ModelInfo(stored["network"], grid, stored["precision"], json.loads(stored["training"]))
-    except (DecodeError, KeyError, ValueError, TypeError) as error:
+    except (DecodeError, LookupError, ValueError, TypeError) as error:
         raise RadflowError(f"{path} is not a radflow model: {way_out}") from error

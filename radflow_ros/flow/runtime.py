@@ -53,18 +53,20 @@ class Model:
             self._session = onnxruntime.InferenceSession(
                 graph.SerializeToString(), options, providers=PROVIDERS[device], enable_fallback=False
             )
-            self.shapes = {entry.name: tuple(entry.shape[1:]) for entry in self._session.get_inputs()}
-            self.run(**{name: np.zeros(shape, np.float32) for name, shape in self.shapes.items()})
+            self._inputs = {entry.name: entry.shape[1:] for entry in self._session.get_inputs()}
+            trial = self.run(**{name: np.ones(shape, np.float32) for name, shape in self._inputs.items()})
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             cause = " ".join(str(error).split())[:300]
             advice = "export it again" if device == "cpu" else way_out
             raise RadflowError(f"{path} does not run on {device} ({cause}): {advice}") from error
         if self._session.get_providers()[0] != PROVIDERS[device][0]:  # It can be listed, and yet not load.
             raise RadflowError(f"{unusable}: {way_out}")
+        self.field_shape: tuple[int, ...] = trial.motion.shape[1:]
+        self.takes_prior = "prior" in self._inputs
 
     def run(self, **inputs: Floats) -> Fields:
         """One round. Inputs that the graph does not take are ignored."""
-        outputs = self._session.run(OUTPUTS, {name: inputs[name][None] for name in self.shapes})
+        outputs = self._session.run(OUTPUTS, {name: inputs[name][None] for name in self._inputs})
         return Fields(*(output[0] for output in outputs))
 
 

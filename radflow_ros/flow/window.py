@@ -39,7 +39,7 @@ class WindowPolicy:
     def fit(self, end_ns: int) -> Fit:
         """The best fit of a window that ends at `end_ns`."""
         last, self._shortest_ns = self._last, None
-        if end_ns - self._buffer.oldest_ns < MIN_SPAN_NS:
+        if not len(self._buffer) or end_ns - self._buffer.oldest_ns < MIN_SPAN_NS:
             return self._fitter.fit(end_ns, MIN_SPAN_NS, None, 0, 0)
         if last is None:
             fit = self._search(end_ns, COLD_FACTORS)

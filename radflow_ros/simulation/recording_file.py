@@ -26,7 +26,8 @@ def write_recording(path: Path, size: Size, batches: Iterable[Events]) -> int:
             t_us = events.t // 1000
             milliseconds = np.arange(len(columns[-1]), t_us[-1] // 1000 + 1)
             index = len(columns[0]) + t_us.searchsorted(1000 * milliseconds)
-            for column, values in zip(columns, (t_us, events.x, events.y, events.p, index), strict=True):
+            rows: list[np.ndarray] = [t_us, events.x, events.y, events.p, index]
+            for column, values in zip(columns, rows, strict=True):
                 column.resize(len(column) + len(values), axis=0)
                 column[len(column) - len(values) :] = values
         return len(columns[0])

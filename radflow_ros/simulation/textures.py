@@ -64,13 +64,14 @@ def tiles(rng: Generator) -> Canvas:
     if kind == 0:
         shades = np.indices((rows // 2 + 3, columns // 2 + 3)).sum(axis=0) % 2
     elif kind == 1:
-        shades = shades > rng.uniform(0.5, 0.9)
-    return cv2.resize((255 * shades).astype(np.uint8), (SIDE, SIDE), interpolation=cv2.INTER_NEAREST)
+        shades = 1.0 * (shades > rng.uniform(0.5, 0.9))
+    return cv2.resize(255.0 * shades, (SIDE, SIDE), interpolation=cv2.INTER_NEAREST).astype(np.uint8)
 
 
 def clouds(rng: Generator) -> Canvas:
     """Fractal noise, down to the fine grain of carpet and foliage; sometimes cut into blots."""
-    field, falloff = np.zeros((4, 4), np.float32), rng.uniform(0.55, 1.25)
+    field: np.ndarray = np.zeros((4, 4), np.float32)
+    falloff = rng.uniform(0.55, 1.25)
     for octave in range(1, int(rng.integers(6, 8))):
         field = cv2.pyrUp(field)
         field += falloff**octave * rng.standard_normal(field.shape, np.float32)

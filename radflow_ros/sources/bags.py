@@ -144,7 +144,7 @@ class BagRecording(Recording):
             except RadflowError as error:
                 self.warn("rejected", f"leaving out a packet: {error}")
                 continue
-            if packet.size == decoder.size:
+            if packet.size in (decoder.size, self.known_size):
                 yield packet.events
             else:
                 self.drops["packets_of_another_size"] += 1

@@ -1,69 +1,80 @@
 """Mapping a sensor's clock onto the host's."""
 
-from collections import deque
-from statistics import median_low
-
 import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.jit import kernel
 
-_PERIOD_NS = 500_000_000  # The promptest stamp of each period is kept.
+_PERIOD_NS = 500_000_000
 _PERIODS = 5
 _SETTLING_NS = 1_000_000_000
 _MAX_SLEW = 0.005  # While it settles, the mapping stretches time, and so flow, by no more than this.
 _JUMP_NS = 250_000_000  # A larger error is a clock that was set, and is corrected in one step.
 
+# The state: host minus sensor, the sensor time at which that holds, the offset to move towards, the end of
+# the current period, the number of periods so far, and the least lag in each of the last few.
+_OFFSET, _SENSOR_NS, _TARGET, _PERIOD_END, _PERIOD_COUNT, _LAGS = range(6)
+
 
 class HostClock:
-    """Follows the offset between the clocks as they drift, without ever changing the order of events.
+    """Follows the offset between the clocks as they drift, without changing the order of events.
 
     Stamps come late by varying amounts, so the offset is the least lag in a period. The median over a few periods
     passes over a stall or a stray stamp.
     """
 
     def __init__(self) -> None:
-        self._offset = 0  # host minus sensor, ns
-        self._sensor_ns = 0  # the sensor time at which that offset holds
-        self._least_lags: deque[int] = deque(maxlen=_PERIODS)
-        self._period_end = 0
-        self._target = 0
+        self._state = np.zeros(_LAGS + _PERIODS, np.int64)
 
-    def map(self, t: NDArray[np.int64], sensor_ns: int, host_ns: int | None) -> None:
-        """Rewrite a packet's times in place. The host's clock read `host_ns`, if known, no earlier than `sensor_ns`."""
-        elapsed = sensor_ns - self._sensor_ns
-        if host_ns is not None:
-            lag = host_ns - sensor_ns
-            sensor_was_set = abs(elapsed) > _JUMP_NS and abs(lag - self._offset) > _JUMP_NS
-            if sensor_was_set or not self._least_lags:
-                self._least_lags.clear()
-                self._offset = lag
-            self._observe(sensor_ns, lag)
-        error = self._target - self._offset
-        if abs(error) > _JUMP_NS:
-            self._offset, error = self._target, 0
-        elapsed = max(elapsed, 0)
-        limit = _MAX_SLEW * elapsed
-        change = int(max(-limit, min(limit, error * min(1.0, elapsed / _SETTLING_NS))))
-        _shift(t, self._offset, change, self._sensor_ns, max(elapsed, 1))
-        self._offset += change
-        self._sensor_ns = sensor_ns
-
-    def _observe(self, sensor_ns: int, lag: int) -> None:
-        if not self._least_lags or sensor_ns >= self._period_end:
-            self._least_lags.append(lag)
-            self._period_end = sensor_ns + _PERIOD_NS
-        elif lag < self._least_lags[-1]:
-            self._least_lags[-1] = lag
-        else:
-            return
-        self._target = median_low(self._least_lags)
+    def map(self, t: NDArray[np.int64], host_ns: int, marks_first: bool) -> None:
+        """Rewrite a packet's times in place. `host_ns` (0 if unknown) is when its first or its last event arrived."""
+        _map(t, host_ns, marks_first, self._state)
 
 
 @kernel
-def _shift(t: NDArray[np.int64], offset: int, change: int, start: int, span: int) -> None:
-    """Add `offset`, and a ramp up to `change` over `span`: a step could put one packet before the last."""
-    slope = change / span
+def _map(t: NDArray[np.int64], host_ns: int, marks_first: bool, state: NDArray[np.int64]) -> None:
+    if len(t) == 0:
+        return
+    a, b, c = (t[0], t[0], t[-1]) if len(t) < 3 else (t[0], t[1], t[2]) if marks_first else (t[-3], t[-2], t[-1])
+    sensor_ns = max(min(a, b), min(max(a, b), c))  # The median, in case one is a stray.
+    start = state[_SENSOR_NS]
+    if host_ns:
+        lag = host_ns - sensor_ns
+        sensor_was_set = abs(sensor_ns - start) > _JUMP_NS and abs(lag - state[_OFFSET]) > _JUMP_NS
+        if sensor_was_set or not state[_PERIOD_COUNT]:
+            state[_OFFSET], state[_PERIOD_COUNT] = lag, 0
+        _observe(sensor_ns, lag, state)
+    if abs(state[_TARGET] - state[_OFFSET]) > _JUMP_NS:
+        state[_OFFSET] = state[_TARGET]
+
+    # The offset changes along a ramp, because a step could put this packet before the last.
+    end = t[-1] if abs(t[-1] - sensor_ns) < _JUMP_NS else sensor_ns
+    span = max(end - start, 0)
+    slope = max(-_MAX_SLEW, min(_MAX_SLEW, (state[_TARGET] - state[_OFFSET]) / max(span, _SETTLING_NS)))
+    offset = state[_OFFSET]
     for index in range(len(t)):
-        since = t[index] - start
-        t[index] += offset + (change if since >= span else int(slope * max(since, 0)))
+        t[index] += offset + int(slope * min(max(t[index] - start, 0), span))
+    state[_OFFSET], state[_SENSOR_NS] = offset + int(slope * span), end
+
+
+@kernel
+def _observe(sensor_ns: int, lag: int, state: NDArray[np.int64]) -> None:
+    is_new_period = not state[_PERIOD_COUNT] or sensor_ns >= state[_PERIOD_END]
+    if is_new_period:
+        state[_PERIOD_COUNT] += 1
+        state[_PERIOD_END] = sensor_ns + _PERIOD_NS
+    newest = _LAGS + (state[_PERIOD_COUNT] - 1) % _PERIODS
+    if is_new_period or lag < state[newest]:
+        state[newest] = lag
+        lags = state[_LAGS : _LAGS + min(state[_PERIOD_COUNT], _PERIODS)]
+        state[_TARGET] = _low_median(lags)
+
+
+@kernel
+def _low_median(values: NDArray[np.int64]) -> int:
+    """Of a handful of values. NumPy's sort takes seconds to compile."""
+    median = values.min()
+    for value in values:
+        if value > median and 2 * (values < value).sum() < len(values):
+            median = value
+    return median

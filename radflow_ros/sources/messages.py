@@ -162,28 +162,28 @@ class MessageDecoder:
         if encoding != "evt3":
             return _STATELESS[encoding](words, envelope.time_base, *size)
         decoded = self._evt3.decode(words, size)
-        self._restore_wraps(decoded[0][0], envelope.stamp_ns)
+        t = decoded[0][0]
+        if len(t) and envelope.stamp_ns:
+            if self._after_loss:
+                self._restore_wraps(t, envelope.stamp_ns)
+            self._evt3_lag = envelope.stamp_ns - t.item(0)
         return decoded
 
     def _restore_wraps(self, t: NDArray[np.int64], stamp_ns: int) -> None:
-        if not len(t) or not stamp_ns:
-            return
-        if self._after_loss and self._evt3_lag is not None:
+        if self._evt3_lag is not None:
             wraps = round((stamp_ns - t.item(0) - self._evt3_lag) / EVT3_WRAP_NS)
             if t.item(0) + wraps * EVT3_WRAP_NS >= 0:
                 self._evt3.add_wraps(wraps)
                 t += wraps * EVT3_WRAP_NS
         self._after_loss = False
-        self._evt3_lag = stamp_ns - t.item(0)
 
     def _to_host_clock(self, t: NDArray[np.int64], stamp_ns: int, arrival_ns: int | None) -> None:
         if self._trusts_header is None and stamp_ns > 0:
             self._trusts_header = self._stamp != "host" or arrival_ns is None or not _copied_from(t, stamp_ns)
             self._clock = HostClock()
-        host_ns = (stamp_ns or None) if self._trusts_header else arrival_ns
+        host_ns = stamp_ns if self._trusts_header else arrival_ns or 0
         # metavision_driver stamps a packet when its first data arrive; the others, and arrival, follow its last.
-        ends = t[:3] if self._trusts_header and self.encoding == "evt3" else t[-3:]
-        self._clock.map(t, sorted(ends.tolist())[len(ends) // 2], host_ns)
+        self._clock.map(t, host_ns, marks_first=bool(self._trusts_header) and self.encoding == "evt3")
 
 
 def _copied_from(t: NDArray[np.int64], stamp_ns: int) -> bool:
@@ -196,4 +196,4 @@ def warm_up() -> None:
     decode_structs(np.frombuffer(b"", np.uint8), 0, CDR_STRIDE, 1, 1)
     for encoding, decode in _STATELESS.items():
         decode(np.frombuffer(b"", _WORD_TYPES[encoding]), 0, 1, 1)
-    HostClock().map(np.zeros(1, np.int64), 0, 0)
+    HostClock().map(np.zeros(1, np.int64), 0, marks_first=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 ANY_SIZE = (MAX_SIDE, MAX_SIDE)
 _EVENTS_TO_JUDGE_SIZE = 100
+_MAX_WAITING = 100
 
 
 class Companion(NamedTuple):
@@ -104,18 +105,24 @@ class Recording:
         self._share_read = 0.0
         self.selection.rewind()
         is_first = True
-        held_back: dict[str, Companion] = {}  # Camera info may be recorded only once, before --start.
+        # Outside the selection, companions wait for the next batch to show whether they belong to it.
+        waiting: deque[Companion] = deque(maxlen=_MAX_WAITING)
+        camera_info: dict[str, Companion] = {}  # It may be recorded only once, long before.
         for item in self._read(companions):
             if isinstance(item, Companion):
                 if self.selection.is_open:
                     yield item
                 elif item.type_name.endswith("/CameraInfo"):
-                    held_back[item.topic] = item
+                    camera_info[item.topic] = item
+                else:
+                    waiting.append(item)
             elif len(item):
                 events = self.selection.take(self._inside(item, is_first))
                 is_first = False
-                while len(events) and held_back:
-                    yield held_back.popitem()[1]
+                if len(events):
+                    yield from (*camera_info.values(), *waiting)
+                    camera_info.clear()
+                waiting.clear()
                 yield from _bounded(events)
                 if self.selection.is_over:
                     break

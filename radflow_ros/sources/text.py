@@ -1,6 +1,7 @@
 """Text and CSV files, one event a line."""
 
 import io
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from radflow_ros.sources.time_units import NS_EXPONENTS
 
 _BLOCK_BYTES = 1 << 20
 _SHORTEST_ROW = len("0 0 0 0\n")
-_LOOK_ALIKES = {"\u2212": "-", "\u00a0": " ", "\ufeff": "", "\x1a": ""}
+_LOOK_ALIKES = {"\u2212": "-", "\ufeff": "", "\x1a": ""}
 
 
 class TextRecording(Recording):
@@ -41,7 +42,7 @@ class TextRecording(Recording):
         with self._path.open("rb") as file:
             for text in webencodings.iter_decode(iter(partial(file.read, _BLOCK_BYTES), b""), "utf-8")[0]:
                 self._share_read = file.tell() / length
-                text = rest + newlines.decode(text, final=file.tell() >= length)
+                text = rest + unicodedata.normalize("NFKC", newlines.decode(text, final=file.tell() >= length))
                 for look_alike, plain in _LOOK_ALIKES.items():
                     text = text.replace(look_alike, plain)
                 end = len(text) if file.tell() >= length else text.rfind("\n") + 1
@@ -70,7 +71,7 @@ class TextRecording(Recording):
                 line = data[at:end].decode().rstrip()
                 if end == len(data):
                     self.warn("truncated", f"leaving out the last line, {line[:40]!r}, which is truncated")
-                elif not line.startswith("//") and not is_header(line):  # Joined files repeat their header.
+                elif not line.startswith(("//", "```")) and not is_header(line):  # Joined files repeat their header.
                     number = lines_before + data.count(b"\n", 0, at) + 1
                     raise RadflowError(f"{self.name}, line {number}: {self._fault(line, column)}: correct or remove it")
                 at = end

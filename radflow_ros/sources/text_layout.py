@@ -55,6 +55,7 @@ def find_layout(lines: list[str], time_unit: str | None, columns: str | Sequence
     rows = [split(line, delimiter) for line in lines[first_row : first_row + _SAMPLE_ROWS]]
     width = len(rows[0])
     rows = [row for row in rows if len(row) == width and _is_row(row)]
+    first_row = _first_faulty_row(lines[:first_row], delimiter, width)
     preamble = [line[:1000] for line in lines[:first_row]]
     header = _header(preamble, delimiter, width)
     if columns:
@@ -68,8 +69,12 @@ def find_layout(lines: list[str], time_unit: str | None, columns: str | Sequence
         time_unit = unit_named(_words(header[time_column]))
     times = [row[time_column] for row in rows if _NUMBER.fullmatch(row[time_column])]
     if not times:
-        raise RadflowError(f"line {first_row + 1}: the time {rows[0][time_column][:40]!r} is not a plain number")
+        raise RadflowError(f"the time {rows[0][time_column][:40]!r} is no plain number: save it without separators")
     unit = infer_unit([_value(time) for time in times], time_unit or _unit_stated(preamble))
+    if unit in ("us", "ns") and _may_be_grouped(times):
+        raise RadflowError(
+            f"the mark in times such as {max(times, key=len)} may be decimal or divide thousands: save them without it"
+        )
     return Layout(first_row, delimiter, roles, unit, _size_stated(preamble))
 
 
@@ -77,13 +82,36 @@ def is_header(line: str) -> bool:
     return {T, X, Y, P} <= {_ROLES.get(word) for word in _words(line)}
 
 
+def _is_comment(line: str) -> bool:
+    return line.lstrip(' "').startswith(("#", "%", "//"))
+
+
+def _count_values(fields: list[str]) -> int:
+    return sum(bool(_VALUE.fullmatch(field)) for field in fields)
+
+
 def _is_row(fields: list[str]) -> bool:
-    return sum(bool(_VALUE.fullmatch(field)) for field in fields) >= max(4, len(fields) / 2 + 0.5)
+    return _count_values(fields) >= max(4, len(fields) / 2 + 0.5)
+
+
+def _first_faulty_row(preamble: list[str], delimiter: str, width: int) -> int:
+    """An event with one bad value must be reported, and not passed over as a title. Without any, the preamble's end."""
+    for index, line in enumerate(preamble):
+        fields = split(line, delimiter)
+        if not _is_comment(line) and len(fields) <= width and _count_values(fields) >= 3:
+            return index
+    return len(preamble)
+
+
+def _may_be_grouped(times: list[str]) -> bool:
+    """Whether they look as a spreadsheet shows whole numbers: 3,811."""
+    grouped = all(re.fullmatch(r"0|[1-9]\d{0,2}([.,]\d{3})?", time) for time in times)
+    return grouped and not all(map(str.isdigit, times))
 
 
 def _first_row(lines: list[str]) -> tuple[int, str]:
     for index, line in enumerate(lines[:_MAX_PREAMBLE_LINES]):
-        if not line.lstrip(' "').startswith(("#", "%", "//")):
+        if not _is_comment(line):
             for delimiter in _DELIMITERS:
                 if _is_row(split(line, delimiter)):
                     return index, delimiter

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import pairwise
+from statistics import median
 
 from radflow_ros.errors import RadflowError
 
@@ -34,9 +36,7 @@ def checked_unit(name: str) -> str:
 def infer_unit(times: list[Decimal], stated: str | None) -> str:
     """The stated unit, or the only one that the file's first times fit. Refuses one that makes their rate absurd."""
     times = sorted(times)
-    lower, middle, upper = (times[len(times) * quarter // 4] for quarter in (1, 2, 3))
-    # Events a unit, over the middle half, which leaves out strays.
-    density = len(times) / 2 / float(upper - lower) if len(times) >= _EVENTS_FOR_A_RATE and upper > lower else None
+    middle, density = times[len(times) // 2], _density(times)
     unit = stated or _evident_unit(times, middle, density)
     if unit is None:
         raise RadflowError(f"the unit of times such as {middle} is not clear: {_ASK}")
@@ -47,6 +47,15 @@ def infer_unit(times: list[Decimal], stated: str | None) -> str:
                 f"with times in {unit} there would be {rate:.2g} events a second, which is absurd: {_ASK}"
             )
     return unit
+
+
+def _density(times: list[Decimal]) -> float | None:
+    """Events a unit, if there are enough to tell. The median over tenths of them passes over strays and gaps."""
+    if len(times) < _EVENTS_FOR_A_RATE:
+        return None
+    step = len(times) // 10
+    span = median(float(later - time) for time, later in pairwise(times[::step]))
+    return step / span if span else None
 
 
 def _evident_unit(times: list[Decimal], middle: Decimal, density: float | None) -> str | None:

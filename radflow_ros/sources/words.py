@@ -14,16 +14,10 @@ from radflow_ros.sources.records import Decoded, new_columns
 
 EVT3_WRAP_NS = 1000 << 24
 
-_SKIP, _TIME_HIGH, _TIME_LOW, _LINE, _EVENT, _VECTOR_BASE, _VECTOR_8, _VECTOR_12 = range(8)
-
-
-def _roles(by_type: dict[int, int]) -> NDArray[np.int64]:
-    return np.array([by_type.get(word_type, _SKIP) for word_type in range(16)])
-
-
-_EVT3 = _roles({8: _TIME_HIGH, 6: _TIME_LOW, 0: _LINE, 2: _EVENT, 3: _VECTOR_BASE, 5: _VECTOR_8, 4: _VECTOR_12})
-_LIBCAER_CMP = _roles({0: _TIME_HIGH, 1: _TIME_LOW, 2: _LINE, 3: _EVENT, 4: _VECTOR_BASE, 5: _VECTOR_8})
-_BITS_SET = np.array([mask.bit_count() for mask in range(4096)], np.uint8)
+# The types of: time-high, time-low, line, one event, vector base, vector of 8, vector of 12.
+_Types = tuple[int, ...]
+_EVT3 = (8, 6, 0, 2, 3, 5, 4)
+_LIBCAER_CMP = (0, 1, 2, 3, 4, 5, -1)
 
 # What carries over from word to word. High counts units of 4096 µs, wraps included.
 _HIGH, _EARLIER_HIGH, _LOW, _ON_LINE, _BASE, _POLARITY, _KNOWN = range(7)
@@ -66,13 +60,17 @@ def _checked(decoded: Decoded, count: int) -> Decoded:
 
 
 @kernel
-def _count(words: NDArray[np.uint16], roles: NDArray[np.int64]) -> int:
+def _count(words: NDArray[np.uint16], types: _Types) -> int:
+    """Of the events, in arithmetic that compiles to vector instructions."""
+    event, _, vector_8, vector_12 = types[3:]
     count = 0
-    for word in words:
-        role = roles[word >> 12]
-        count += role == _EVENT
-        if role >= _VECTOR_8:
-            count += _BITS_SET[word & (0xFF if role == _VECTOR_8 else 0xFFF)]
+    for index in range(len(words)):
+        word = words[index]
+        kind = word >> 12
+        bits = word & ((kind == vector_8) * 0xFF | (kind == vector_12) * 0xFFF)
+        bits -= bits >> 1 & 0x555
+        bits = (bits & 0x333) + (bits >> 2 & 0x333)
+        count += (bits + (bits >> 4) + (bits >> 8) & 0xF) + (kind == event)
     return count
 
 
@@ -82,7 +80,7 @@ def _next_high(bits: int, high: int, earlier: int) -> int:
     if high == _NO_HIGH:
         return bits
     step = bits - earlier & 0xFFF
-    if earlier != _NO_HIGH and step <= 1:  # Follows the last word but one, so a stray between them leaves no wrap.
+    if earlier != _NO_HIGH and step <= 1:  # Follows the last high but one, so a stray between them leaves no wrap.
         return earlier + step
     extended = high & ~0xFFF | bits
     return extended + 0x1000 if extended < high - _HIGH_NOISE else extended
@@ -90,42 +88,51 @@ def _next_high(bits: int, high: int, earlier: int) -> int:
 
 @kernel
 def _decode(
-    words: NDArray[np.uint16], roles: NDArray[np.int64], state: NDArray[np.int64], base_ns: int, length: int, lines: int
+    words: NDArray[np.uint16], types: _Types, state: NDArray[np.int64], base_ns: int, length: int, lines: int
 ) -> tuple[Decoded, int]:
     """Columns (t, place along the line, line, p), and the count that they were sized for. Past the limit, no events."""
-    count = _count(words, roles)
+    count = _count(words, types)
     if count > MAX_MESSAGE_EVENTS:
         return (new_columns(0), 0), count
     t, along, across, p = new_columns(count + 1)
+    time_high, time_low, set_line, event, vector_base, vector_8, vector_12 = types
+    rare_types = 1 << time_high | 1 << vector_base | 1 << vector_8 | (1 << vector_12 if vector_12 >= 0 else 0)
     high, earlier, low, line, base, polarity, known = state
-    kept = seen = 0
-    for unsigned in words:
-        word = int(np.int64(unsigned))
-        role, place, sign = roles[word >> 12], word & 0x7FF, word >> 11 & 1
+    ready = known & _READY == _READY
+    usual_high = time_high << 12 | high & 0xFFF  # Sensors repeat it often.
+    high_ns = base_ns + 1000 * (high << 12)
+    kept = skipped = 0
+    for index in range(len(words)):
+        word = int(np.int64(words[index]))
+        kind, place = word >> 12, word & 0x7FF
         # The common words come in no predictable order, so they are handled without branches:
         # each is written as an event, which the next overwrites unless it was one.
-        low = word & 0xFFF if role == _TIME_LOW else low
-        line = place if role == _LINE else line
-        known |= (role == _TIME_LOW) * (known & _HAS_HIGH) * _HAS_LOW | (role == _LINE) * _HAS_LINE
-        now = base_ns + 1000 * (high << 12 | low)
-        t[kept], along[kept], across[kept], p[kept] = now, place, line, sign
-        is_event = (role == _EVENT) & (known & _READY == _READY)
-        seen += is_event
-        kept += is_event & (place < length) & (line < lines)
-        if role == _TIME_HIGH:
+        low ^= (low ^ word & 0xFFF) * (kind == time_low)
+        line ^= (line ^ place) * (kind == set_line)
+        row = np.uint64(kept)
+        t[row], along[row], across[row], p[row] = high_ns + 1000 * low, place, line, word >> 11 & 1
+        kept += (kind == event) & ready & (place < length) & (line < lines)
+        if not (rare_types >> kind & (word != usual_high)) | (not ready):
+            continue
+        if kind == time_high:
             high, earlier = _next_high(word & 0xFFF, high, earlier), high if known & _HAS_HIGH else _NO_HIGH
+            usual_high, high_ns = word, base_ns + 1000 * (high << 12)
             known |= _HAS_HIGH
-        elif role == _VECTOR_BASE:
-            base, polarity = place, sign
+        elif kind == vector_base:
+            base, polarity = place, word >> 11 & 1
             known |= _HAS_BASE
-        elif role >= _VECTOR_8:
-            bits = 8 if role == _VECTOR_8 else 12
-            if known == _READY | _HAS_BASE:
-                for bit in range(bits):
-                    t[kept], along[kept], across[kept], p[kept] = now, base + bit, line, polarity
-                    seen += word >> bit & 1
-                    kept += word >> bit & (base + bit < length) & (line < lines)
-            base += bits
+        elif kind in (vector_8, vector_12):
+            usable = known == _READY | _HAS_BASE
+            for bit in range(8 if kind == vector_8 else 12):
+                row = np.uint64(kept)
+                t[row], along[row], across[row], p[row] = high_ns + 1000 * low, base, line, polarity
+                kept += word >> bit & usable & (base < length) & (line < lines)
+                skipped += word >> bit & (not usable)
+                base += 1
+        else:
+            skipped += kind == event
+            known |= _HAS_LOW * (kind == time_low and known & _HAS_HIGH != 0) | _HAS_LINE * (kind == set_line)
+            ready = known & _READY == _READY
     state[_HIGH], state[_EARLIER_HIGH], state[_LOW], state[_ON_LINE] = high, earlier, low, line
     state[_BASE], state[_POLARITY], state[_KNOWN] = base, polarity, known
-    return ((t[:kept], along[:kept], across[:kept], p[:kept]), seen - kept), count
+    return ((t[:kept], along[:kept], across[:kept], p[:kept]), count - skipped - kept), count

@@ -113,7 +113,7 @@ def _how_to_install(module: str) -> str:
         way_out = (
             "in radflow_ros's source folder, run `pip install .`; in a ROS 2 workspace, run "
             "`python3 -m venv --system-site-packages .venv && touch .venv/COLCON_IGNORE && . .venv/bin/activate`, "
-            "`pip install -r` with radflow_ros's requirements.txt, and then `python -m colcon build`"
+            "`pip install -r` with radflow_ros's requirements-ros.txt, and then `python -m colcon build`"
         )
     return f"the Python module {module} is missing: {way_out}"
 

@@ -104,7 +104,7 @@ class Timeline:
 
 @kernel
 def _all_inside(x: NDArray[np.int16], y: NDArray[np.int16], width: int, height: int) -> bool:
-    outside = np.bool_(False)
+    outside: np.bool_ = np.bool_(False)
     for i in range(len(x)):
         outside |= (np.uint16(x[i]) >= np.uint16(width)) | (np.uint16(y[i]) >= np.uint16(height))
     return not outside

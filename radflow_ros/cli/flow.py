@@ -1,0 +1,135 @@
+"""`radflow flow`: a recording to HDF5 and video."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from radflow_ros.cli.recording_options import add_recording_options, open_recording
+from radflow_ros.errors import RadflowError
+from radflow_ros.files import refuse_overwriting
+from radflow_ros.flow.estimator import FlowEstimator
+from radflow_ros.flow.flow_file import FlowFile, writing_flow
+from radflow_ros.flow.result import FlowResult
+from radflow_ros.motion.calibration import calibration_path, load_calibration
+from radflow_ros.motion.camera import Camera
+from radflow_ros.motion.tracks import Tracker
+from radflow_ros.motion.twist import TwistEstimator
+from radflow_ros.render.preview import Preview, draw_tracks
+from radflow_ros.render.video import VideoWriter
+from radflow_ros.settings import Settings
+from radflow_ros.sources.recording import Recording
+
+log = logging.getLogger(__name__)
+
+_METAVARS = {"rate": "HZ", "model": "FILE", "max_window_events": "N"}
+_TRAIL = 12  # estimates
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_recording_options(parser)
+    parser.add_argument("-o", "--output", metavar="FLOW.h5", type=Path, help="write flow and sigma to this HDF5 file")
+    parser.add_argument("--video", metavar="FLOW.mp4", type=Path, help="write a video of the flow")
+    parser.add_argument("--calibration", metavar="FILE", help="also write angular velocity and tracks")
+    group = parser.add_argument_group("estimating flow")
+    for setting in fields(Settings):
+        option, about, default = f"--{setting.name.replace('_', '-')}", setting.metadata["about"], setting.default
+        if isinstance(default, bool):
+            group.add_argument(option, action="store_true", help=about.description)
+        else:
+            text = f"{about.description} (default: {default})" if default else about.description
+            metavar = _METAVARS.get(setting.name)
+            group.add_argument(
+                option, type=type(default), default=default, choices=about.choices, metavar=metavar, help=text
+            )
+
+
+def run(args: argparse.Namespace) -> None:
+    settings = Settings(**{setting.name: getattr(args, setting.name) for setting in fields(Settings)})
+    outputs = _checked_outputs(args)
+    with open_recording(args) as recording, ExitStack() as stack:
+        size, source = recording.size, recording.topic or str(args.input)
+        motion = None if args.calibration is None else _Motion(load_calibration(args.calibration, size, source))
+        file = stack.enter_context(writing_flow(args.output, size, motion is not None)) if args.output else None
+        video = stack.enter_context(VideoWriter(args.video, size, settings.rate)) if args.video else None
+        estimator, preview, count = FlowEstimator(size, settings), Preview(), 0
+        stack.enter_context(logging_redirect_tqdm())
+        bar = stack.enter_context(_progress_bar())
+        for result in _estimates(recording, estimator, lambda: bar.update(recording.progress - bar.n)):
+            if file:
+                file.append(flow=result.flow, sigma=result.sigma, t_ns=result.t_ns, window_ns=result.window_ns)
+            if motion:
+                motion.update(result, count, file)
+            if video:
+                image = preview.draw(result.flow, result.events)
+                if motion:
+                    draw_tracks(image, motion.trails())
+                video.write(image)
+            count += 1
+        if not count:
+            raise RadflowError(f"{args.input} gave no events: check --topic, --start and --duration")
+    log.info("Wrote %d estimate%s to %s", count, "s" * (count > 1), " and ".join(map(str, outputs)))
+    if drops := recording.drops + estimator.drops:
+        log.info("Left out: %s", ", ".join(f"{number} {cause}" for cause, number in sorted(drops.items())))
+
+
+def _checked_outputs(args: argparse.Namespace) -> list[Path]:
+    outputs = [path for path in (args.output, args.video) if path]
+    if not outputs:
+        raise RadflowError("there is nothing to write: give -o FLOW.h5, --video FLOW.mp4 or both")
+    if args.output and args.output.suffix.lower() in (".mp4", ".bag", ".mcap", ".db3", ".aedat4", ".raw"):
+        raise RadflowError(f"-o writes HDF5, which {args.output} would not be taken for: end it in .h5, or use --video")
+    others = [args.input, Path(args.model), calibration_path(args.calibration or "")[0]]
+    others = [path for path in others if path is args.input or path.is_file()]
+    for i, output in enumerate(outputs):
+        refuse_overwriting(output, others + outputs[:i])
+    return outputs
+
+
+def _progress_bar() -> tqdm:
+    """Shown only on a terminal, and gone at the end, so that an error is the one line left."""
+    return tqdm(total=1.0, disable=None, leave=False, bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}")
+
+
+def _estimates(recording: Recording, estimator: FlowEstimator, tick: Callable[[], object]) -> Iterator[FlowResult]:
+    for events in recording:
+        yield from estimator.push(events)
+        tick()
+    if last := estimator.flush():
+        yield last
+
+
+class _Motion:
+    """Angular velocity for every estimate, and tracks at their own rate."""
+
+    def __init__(self, camera: Camera) -> None:
+        self._twists, self._tracker = TwistEstimator(camera), Tracker(camera)
+        self._trails: dict[int, deque[np.ndarray]] = {}
+
+    def update(self, result: FlowResult, index: int, file: FlowFile | None) -> None:
+        tracks = self._tracker.update(result)
+        if file is None:
+            return
+        if twist := self._twists.estimate(result):
+            file.append(omega=twist.angular, omega_covariance=twist.angular_covariance)
+        else:
+            file.append(omega=np.full(3, np.nan), omega_covariance=np.full((3, 3), np.nan))
+        if tracks:
+            file.append(tracks=np.column_stack([np.full(len(tracks.ids), index), tracks.ids, tracks.pixels]))
+
+    def trails(self) -> list[np.ndarray]:
+        """Call it once for each estimate."""
+        ids, pixels = self._tracker.current
+        self._trails = {number: self._trails.get(number, deque(maxlen=_TRAIL)) for number in ids.tolist()}
+        for trail, pixel in zip(self._trails.values(), pixels, strict=True):
+            trail.append(pixel)
+        return [np.array(trail) for trail in self._trails.values()]

@@ -1,0 +1,137 @@
+"""Rotation when the camera also translates through a scene of unknown depth.
+
+Whatever the depth, translation moves a point along the line through the heading. So for each of many headings, the
+flow across those lines gives a rotation and a misfit; together they say which rotations the flow leaves possible.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from radflow_ros.jit import kernel
+from radflow_ros.motion.camera import Array
+from radflow_ros.motion.samples import Samples, median, solve
+
+F = np.float32
+_COARSE = 40  # headings over the half sphere, about 0.4 rad apart
+_REFINEMENTS = 4  # rings of six about the best, each half as wide as the last
+_OUTLIER = 2.5  # in deviations
+
+
+def _half_sphere(count: int) -> Array:
+    z, turn = (np.arange(count) + 0.5) / count, np.arange(count) * math.pi * (3 - math.sqrt(5))
+    return np.column_stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z])
+
+
+_HEADINGS = _half_sphere(_COARSE)
+
+
+def rotation_with_translation(samples: Samples, guess: Array, noise: float) -> tuple[Array, Array, float]:
+    """Mean and covariance of the possible rotations, and the deviation, in sigmas, that the best heading leaves.
+
+    `guess` is the fit without translation, and `noise` the deviation that it leaves.
+    """
+    left = samples.flow - samples.design[:, :, :3] @ guess
+    columns = np.array([*samples.points.T, *left.T, 1 / samples.sigma], F)
+    # Translation is unlikely to give much more flow than there is. That bounds what a narrow view cannot tell.
+    reach = math.sqrt(np.square(samples.flow).sum() / len(samples)) + float(samples.sigma.min())
+    steps, normals, misfits, noise = _search(columns, _HEADINGS, noise, 1 / reach**2, samples.independent)
+    weights = np.exp(misfits.min() - misfits)
+    weights /= weights.sum()
+    mean = weights @ steps
+    within = np.linalg.inv((weights @ normals.reshape(-1, 9)).reshape(3, 3))
+    return guess + mean, within + (weights * (steps - mean).T) @ (steps - mean), noise
+
+
+@kernel
+def _search(columns: NDArray[F], coarse: Array, noise: float, prior: float, independent: float) -> tuple:
+    count, total = columns.shape[1], _COARSE + 6 * _REFINEMENTS
+    headings, steps, normals = np.empty((total, 3)), np.zeros((total, 3)), np.empty((total, 3, 3))
+    errors, misfits = np.empty((total, count), F), np.empty(total)
+    rows, best, centre = np.empty((8, count), F), 0, 0
+    for k in range(total):
+        ring, place = divmod(k - _COARSE, 6)
+        centre = best if place == 0 else centre
+        heading = coarse[k] if k < _COARSE else _beside(headings[centre], 0.24 / 2**ring, (place + ring / 2) / 6)
+        for axis in range(3):
+            headings[k, axis] = heading[axis]
+        _project(columns, heading, rows)
+        _fit(rows, noise, prior * count / independent, steps[k], normals[k], errors[k])
+        misfits[k] = _misfit(errors[k], noise)
+        best = k if misfits[k] < misfits[best] else best
+    # The median of a normal error's square is 0.455 variances, and five unknowns were fitted.
+    least = max(math.sqrt(median(errors[best].astype(np.float64)) / 0.455 * count / (count - 5)), 0.05)
+    for k in range(total):
+        misfits[k] = _misfit(errors[k], least) * independent / count
+        for a in range(3):
+            for b in range(3):
+                normals[k, a, b] = normals[k, a, b] * independent / count / least**2 + prior * (a == b)
+    return steps, normals, misfits, least
+
+
+@kernel
+def _beside(heading: Array, distance: float, turns: float) -> Array:
+    x, y, z = heading[0], heading[1], heading[2]
+    flat = max(math.hypot(x, y), 1e-9)
+    east, north = distance * math.cos(2 * math.pi * turns) / flat, distance * math.sin(2 * math.pi * turns) / flat
+    moved = np.array([x - east * y - north * x * z, y + east * x - north * y * z, z + north * flat * flat])
+    return moved / math.sqrt(1 + distance * distance)
+
+
+@kernel
+def _project(columns: NDArray[F], heading: Array, rows: NDArray[F]) -> None:
+    """Rotation's three columns and the flow, in sigmas: across each line through the heading, then along it."""
+    hx, hy, hz = F(heading[0]), F(heading[1]), F(heading[2])
+    xs, ys, us, vs, inverse_sigma = columns[0], columns[1], columns[2], columns[3], columns[4]
+    for part in range(2):
+        first, second, third, flow = rows[4 * part], rows[4 * part + 1], rows[4 * part + 2], rows[4 * part + 3]
+        for i in range(len(xs)):
+            x, y = xs[i], ys[i]
+            dx, dy = x * hz - hx, y * hz - hy
+            scale = inverse_sigma[i] / np.sqrt(dx * dx + dy * dy + F(1e-9))
+            a, b = (dx * scale, dy * scale) if part else (-dy * scale, dx * scale)
+            first[i], second[i] = a * x * y + b * (F(1) + y * y), -a * (F(1) + x * x) - b * x * y
+            third[i], flow[i] = a * y - b * x, a * us[i] + b * vs[i]
+
+
+@kernel
+def _fit(rows: NDArray[F], noise: float, prior: float, step: Array, normal: Array, errors: NDArray[F]) -> None:
+    """Fill in the change of rotation, its normal matrix, and each sample's squared error."""
+    first, second, third, flow = rows[0], rows[1], rows[2], rows[3]
+    wx = wy = wz = F(0)
+    for width in (3.0, 1.0, 0.6):
+        softness = F(1 / (width * _OUTLIER * noise) ** 2)
+        xx = xy = xz = yy = yz = zz = px = py = pz = F(0)
+        for i in range(len(flow)):
+            a, b, c = first[i], second[i], third[i]
+            error = flow[i] - a * wx - b * wy - c * wz
+            weight = F(1) / (F(1) + softness * error * error)
+            wa, wb, wc = weight * weight * a, weight * weight * b, weight * weight * c
+            xx, xy, xz, yy, yz, zz = xx + wa * a, xy + wa * b, xz + wa * c, yy + wb * b, yz + wb * c, zz + wc * c
+            px, py, pz = px + wa * flow[i], py + wb * flow[i], pz + wc * flow[i]
+        normal[0, 0], normal[1, 1], normal[2, 2] = xx, yy, zz
+        normal[0, 1], normal[0, 2], normal[1, 2] = normal[1, 0], normal[2, 0], normal[2, 1] = xy, xz, yz
+        damped = normal.copy()
+        for axis in range(3):
+            damped[axis, axis] += prior * noise**2
+        answer = solve(damped, np.array([np.float64(px), np.float64(py), np.float64(pz)]))
+        wx, wy, wz = F(answer[0]), F(answer[1]), F(answer[2])
+    step[0], step[1], step[2] = wx, wy, wz
+    # Depths share one sign. That rules out the mirror solution which every plane has.
+    along = rows[7] - rows[4] * wx - rows[5] * wy - rows[6] * wz
+    sign = F(1) if 2 * (along > 0).sum() >= len(along) else F(-1)
+    for i in range(len(flow)):
+        error, behind = flow[i] - first[i] * wx - second[i] * wy - third[i] * wz, min(sign * along[i] + F(0.5), F(0))
+        errors[i] = error * error + behind * behind
+
+
+@kernel
+def _misfit(errors: NDArray[F], noise: float) -> float:
+    """Negative log likelihood, in which an outlier costs only so much."""
+    softness, total = F(1 / (_OUTLIER * noise) ** 2), F(0)
+    for i in range(len(errors)):
+        total += errors[i] / (F(1) + softness * errors[i])
+    return float(total) / (2 * noise**2)

@@ -4,7 +4,7 @@ network:
   width: 1.0               # scales the number of channels
   grid: {rings: 96, sectors: 256, bins: 9, r0: 0.28}   # r0 in units of half the sensor's diagonal
 seed: 0
-steps: 40000
+steps: 45000
 minutes: null              # a time budget; the schedule ends with the steps or the minutes, whichever run out first
 batch: 8
 learning_rate: 2.0e-3      # the peak of one cycle

@@ -15,15 +15,16 @@ from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.hot_pixels import HotPixelFilter
 from radflow_ros.flow.deblur import Deblurrer
 from radflow_ros.flow.equations import pooled_products
-from radflow_ros.flow.grid import Floats, extent
+from radflow_ros.flow.grid import Floats, Grid, extent
 from radflow_ros.flow.model_file import PRODUCTS
 from radflow_ros.flow.runtime import Fields, Model
 from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.jit import kernel
 
 NEWEST = 0.3  # The part of a window whose events show where something still moves.
-LATEST, SILENT = 0.125, 0.12  # Motion has stopped if this last part of a window has this share of its event rate.
+LATEST, SILENT = 0.16, 0.12  # Motion has stopped if this last part of a window has this share of its event rate.
 CONFIDENT = 0.5
+SLOWED = 0.65  # Flow this far below the window's mean is mostly the past: a shorter window must confirm it.
 MIN_EVENTS = 20  # in the newest part, for there to be any flow
 SETTLED = 0.12  # Rounds stop when the typical step is this small a share of the motion.
 
@@ -47,7 +48,7 @@ class Fitter:
         self._model, self._extent = model, extent(size)
         self._without_hot_pixels = HotPixelFilter(size)
         self._voxelise = Voxeliser(model.grid, size)
-        self._deblurrer = Deblurrer(model.grid) if model.takes_products else None
+        self._deblurrer = Deblurrer(model.grid) if model.takes_products and isinstance(model.grid, Grid) else None
         self._clock = 0.0
 
     def fit(self, end_ns: int, span_ns: int, prior: Floats | None, least_rounds: int, most_rounds: int) -> Fit:
@@ -70,8 +71,10 @@ class Fitter:
             fields = self._model.run(prior=prior, **inputs)
             if not all(np.isfinite(field).all() for field in fields):
                 raise RadflowError("the model gave values that are not numbers: train or export it again")
-            weight = activity * (fields.confidence[0] > CONFIDENT)
             travel, step = self._lengths(fields.motion), self._lengths(fields.motion - prior)
+            speed = self._lengths(fields.flow)
+            fields.confidence[0, speed < np.maximum(fields.sigma[0], SLOWED * travel)] = 0
+            weight = activity * (fields.confidence[0] > CONFIDENT)
             prior = fields.motion
             self._lap("network")
             settled = done >= least_rounds and (weight * step).sum() <= SETTLED * (weight * travel).sum()
@@ -79,6 +82,7 @@ class Fitter:
                 break
         if weight.sum() < MIN_EVENTS:
             return Fit(*window)
+        travel = np.maximum(travel, speed) + self._lengths(fields.flow - fields.motion) / 2  # Bends need less time.
         order = travel.argsort(axis=None)
         shares = weight.ravel()[order].cumsum() / weight.sum()
         median, high = travel.ravel()[order[shares.searchsorted([0.5, 0.9])]]

@@ -65,14 +65,12 @@ class FlowResult:
 
     @cached_property
     def _evidence(self) -> NDArray[np.bool_]:
-        """Where the network is confident of a motion larger than its error, and the window's newest part has events nearby."""
+        """Where the network is confident, and the window's newest part has events nearby."""
         if self._fields is None:
             return np.zeros(EVIDENCE, bool)
         active = (event_counts(self.events, self.size, EVIDENCE) > 0).astype(np.uint8)
         nearby = cv2.dilate(active, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))) > 0
-        across, down, sigma = cv2.split(self._coarse)
-        distinct = across * across + down * down > sigma * sigma
-        return nearby & distinct & (cv2.resize(self._fields.confidence[0], EVIDENCE[::-1]) > CONFIDENT)
+        return nearby & (cv2.resize(self._fields.confidence[0], EVIDENCE[::-1]) > CONFIDENT)
 
     def _image(self, coarse: Floats) -> Floats:
         shown = coarse if self._dense else np.where(self._evidence[..., None], coarse, np.float32(np.nan))

@@ -66,7 +66,7 @@ class _Composer:
         self.steady = rng.random() < mix.steady
         # Most windows move about as far as the estimator aims for; cold starts and slow scenes give the others.
         usual = rng.random() < 0.55
-        self.travel = self.radius * (log_uniform(rng, 0.04, 0.075) if usual else log_uniform(rng, 0.006, 0.11))
+        self.travel = self.radius * (log_uniform(rng, 0.04, 0.075) if usual else log_uniform(rng, 0.005, 0.11))
 
     def layers(self, still: bool) -> list[Layer]:
         rng = self.rng
@@ -112,7 +112,7 @@ class _Composer:
     def _progress(self) -> Progress:
         rng = self.rng
         if rng.random() < self.mix.abrupt:
-            moment = -rng.uniform(0.05, 0.9)
+            moment = -log_uniform(rng, 0.04, 0.9)
             before, after = [(1, 0), (1, 0), (0, 1), (1, -1), (1, rng.uniform(0, 0.5))][rng.integers(5)]
             return lambda tau: after * max(tau, moment) + before * min(tau - moment, 0)
         gain = 0 if self.steady else rng.normal(0, rng.choice([0.1, 0.35]))

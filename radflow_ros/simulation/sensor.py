@@ -25,7 +25,8 @@ class SensorModel:
     lag: float = 0.0  # the photoreceptor's time constant; longer where the scene is dark
     refractory: float = 0.0
     jitter: float = 0.0
-    scan_period: float = 0.0  # Rows are read, and stamped, in turn once in this time.
+    scan_period: float = 0.0  # Rows are read, and stamped, in turn once in this time,
+    scan_share: float = 1.0  # which takes this share of it.
     dropped: float = 0.0  # share of events
     noise_rate: float = 0.1  # events a pixel and second
     noise_on: float = 0.5  # share of the noise that is ON
@@ -42,6 +43,10 @@ class SensorModel:
     @classmethod
     def random(cls, rng: Generator, window: float) -> SensorModel:
         """Times are drawn against the window's length, since only their ratio to it shows in a voxel."""
+        if rng.random() < 0.12:  # As flawless as other simulators, some of which stamp a whole frame at once.
+            period = window * sometimes(rng, 0.4, 0.02, 0.13)
+            threshold, spread = log_uniform(rng, 0.2, 0.8), sometimes(rng, 0.3, 0.01, 0.1)
+            return cls(threshold, spread=spread, noise_rate=0, scan_period=period, scan_share=rng.uniform(0, 0.5))
         return cls(
             threshold=log_uniform(rng, 0.15, 0.6),
             skew=math.exp(rng.normal(0, 0.25)),
@@ -124,7 +129,7 @@ class Sensor:
         if model.jitter:
             t += self._rng.exponential(model.jitter, len(t))
         if model.scan_period:
-            t += (y / height * model.scan_period - t) % model.scan_period
+            t += (y / height * model.scan_share * model.scan_period - t) % model.scan_period
         t_us = np.ceil(t * 1e6).astype(np.int64)
         return Events(t_us * (NS_PER_S // 10**6), x.astype(np.int16), y.astype(np.int16), on.astype(np.int8))
 
@@ -147,6 +152,8 @@ def _crossings(
     for i in range(len(level)):
         darkness = min(max(F(1) - image[i], F(0.3)), F(2.5))
         after[i] = level[i] + (image[i] - level[i]) / (F(1) + slowness * darkness)
+        if ready[i] > start:  # A pixel is blind while it rests, and then starts from the level that it finds.
+            reference[i] = level[i] + (after[i] - level[i]) * F(min((ready[i] - start) / (end - start), 1.0))
         most[i] = np.int32(max((after[i] - reference[i]) / on[i], (reference[i] - after[i]) / off[i]))
     room, count = most.sum(), 0
     t, pixel, polarity = np.empty(room), np.empty(room, np.int64), np.empty(room, np.bool_)
@@ -157,11 +164,9 @@ def _crossings(
             if (after[i] < target) == rising or slope == 0:
                 break
             crossing = max(start + (target - level[i]) / slope, start)
-            if crossing >= ready[i]:
-                t[count], pixel[count], polarity[count] = crossing, i, rising
-                count += 1
-                ready[i] = crossing + refractory
-            # A pixel is blind while it rests, and then starts from the level that it finds.
+            t[count], pixel[count], polarity[count] = crossing, i, rising
+            count += 1
+            ready[i] = crossing + refractory
             reference[i] = level[i] + slope * (min(ready[i], end) - start)
     for i in range(len(level)):
         level[i] = after[i]

@@ -93,7 +93,7 @@ def paint(rng: Generator, kind: Callable[[Generator], Canvas], blur: float = 0.8
 def numbered(number: int) -> Texture:
     """One of an endless series. Painting costs as much as simulating a window, so neighbouring scenes share them."""
     rng = np.random.default_rng([number, SIDE])
-    image = paint(rng, KINDS[rng.integers(len(KINDS))], log_uniform(rng, 0.6, 1.4))
+    image = paint(rng, KINDS[rng.integers(len(KINDS))], log_uniform(rng, 0.45, 1.4))
     if detail := sometimes(rng, 0.6, 0.15, 0.9):
         patches = paint(rng, few_shapes) > 0.05 if rng.random() < 0.4 else 1
         image += detail * patches * paint(rng, KINDS[rng.integers(len(KINDS))])

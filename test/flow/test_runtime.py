@@ -1,0 +1,69 @@
+import logging
+
+import onnx
+import onnxruntime
+import pytest
+
+from radflow_ros import FlowEstimator, RadflowError, Settings
+from radflow_ros.flow.grid import Grid
+from radflow_ros.flow.model_file import read_model
+from radflow_ros.resources import MODELS
+
+without_gpu = pytest.mark.skipif(
+    "CUDAExecutionProvider" in onnxruntime.get_available_providers(), reason="onnxruntime-gpu is installed"
+)
+
+
+@pytest.mark.parametrize(("name", "precision"), [("model.onnx", "FP32"), ("model.fp16.onnx", "FP16")])
+def test_the_shipped_files_describe_themselves(name, precision):
+    model, info = read_model(MODELS / name)
+    onnx.checker.check_model(model)
+    assert (info.network, info.grid, info.precision) == ("default", Grid(96, 256, 9, 0.28), precision)
+    assert info.training[-1]["steps"] > 0
+    assert (MODELS / name).stat().st_size < 5_000_000
+
+
+@without_gpu
+def test_auto_takes_the_cpu_and_says_so(caplog):
+    with caplog.at_level(logging.INFO, "radflow_ros"):
+        estimator = FlowEstimator((64, 48))
+    assert (estimator.device, estimator.precision) == ("cpu", "FP32")
+    assert "cpu in FP32" in caplog.text
+
+
+@without_gpu
+@pytest.mark.parametrize("device", ["cuda", "tensorrt"])
+def test_a_missing_device_is_an_error(device):
+    with pytest.raises(RadflowError, match=f"device {device} .* onnxruntime-gpu"):
+        FlowEstimator((64, 48), Settings(device=device))
+
+
+def altered(**metadata):
+    model = onnx.load(MODELS / "model.onnx")
+    stored = {entry.key: entry.value for entry in model.metadata_props}
+    onnx.helper.set_model_props(model, stored | metadata if metadata else {})
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (lambda: b"", "not a radflow model"),
+        (lambda: b"t x y p\n", "not a radflow model"),
+        (lambda: (MODELS / "weights.pt").read_bytes(), "not a radflow model"),
+        (lambda: (MODELS / "model.onnx").read_bytes()[:100_000], "not a radflow model"),
+        (altered, "not a radflow model"),
+        (lambda: altered(grid='{"rings": 7}'), "not a radflow model"),
+        (lambda: altered(radflow_format_version="99"), "upgrade radflow_ros"),
+    ],
+)
+def test_a_file_that_is_no_model_of_ours(tmp_path, content, message):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(content())
+    with pytest.raises(RadflowError, match=message):
+        FlowEstimator((64, 48), Settings(model=str(path)))
+
+
+def test_a_missing_model(tmp_path):
+    with pytest.raises(RadflowError, match="no model file"):
+        FlowEstimator((64, 48), Settings(model=str(tmp_path / "absent.onnx")))

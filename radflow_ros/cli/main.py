@@ -19,6 +19,7 @@ COMMANDS = {
     "simulate": "Write a simulated recording",
     "train": "Train a model",
     "export": "Export trained weights to ONNX",
+    "evaluate": "Score a model on MVSEC, DSEC, a recording or simulated scenes",
     "bench": "Measure rate, latency and memory",
 }
 

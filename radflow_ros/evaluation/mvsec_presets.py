@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +65,7 @@ Range = Seconds | Samples | WithinTruth
 
 @dataclass(frozen=True)
 class Preset:
+    name: str
     crop: bool = False
     event_mask: bool = True  # Only pixels with an event in the interval are scored.
     both_components: bool = False  # must be non-zero for ground truth to be valid, not just one
@@ -88,14 +89,13 @@ class Preset:
 _SEQUENCES = ("indoor_flying1", "indoor_flying2", "indoor_flying3", "indoor_flying4", "outdoor_day1", "outdoor_day2")
 _EV_FLOWNET = (Seconds(4), Seconds(9), Seconds(7), Seconds(6), Seconds(222.4, 240.4), Seconds(45))
 _MULTICM = [WithinTruth(*ends) for ends in ((60, 1340), (140, 1500), (100, 1711), (104, 380), (0, 5020), (30, -1))]
-
+_E_RAFT = Preset("e-raft", crop=True, event_mask=False, hood_row=193, ranges={"outdoor_day1": Samples(10167, 10954)})
+_PRESETS = (
+    Preset("ev-flownet", crop=True, hood_row=192, ranges=dict(zip(_SEQUENCES, _EV_FLOWNET, strict=True))),
+    Preset("spike-flownet", crop=True, ranges=dict.fromkeys(_SEQUENCES, Samples(21, -20))),
+    Preset("multicm", both_components=True, ranges=dict(zip(_SEQUENCES, _MULTICM, strict=True))),
+    _E_RAFT,
+    replace(_E_RAFT, name="e-raft-20hz", native=True, ranges={"outdoor_day1": Samples(4356, 4706)}),
+)
+PRESETS = {preset.name: preset for preset in _PRESETS}
 DEFAULT_PRESET = "ev-flownet"
-PRESETS = {
-    "ev-flownet": Preset(crop=True, hood_row=192, ranges=dict(zip(_SEQUENCES, _EV_FLOWNET, strict=True))),
-    "spike-flownet": Preset(crop=True, ranges=dict.fromkeys(_SEQUENCES, Samples(21, -20))),
-    "multicm": Preset(both_components=True, ranges=dict(zip(_SEQUENCES, _MULTICM, strict=True))),
-    "e-raft": Preset(crop=True, event_mask=False, hood_row=193, ranges={"outdoor_day1": Samples(10167, 10954)}),
-    "e-raft-20hz": Preset(
-        crop=True, event_mask=False, hood_row=193, native=True, ranges={"outdoor_day1": Samples(4356, 4706)}
-    ),
-}

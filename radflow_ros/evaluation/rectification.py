@@ -20,10 +20,11 @@ class Rectification:
 
     def flow(self, raw_flow: Floats) -> Floats:
         """Velocity (height, width, 2) of raw pixels, as that of rectified ones."""
-        return sampled(self._along_x * raw_flow[..., :1] + self._along_y * raw_flow[..., 1:], self.raw)
+        bent = self._along_x * raw_flow[..., :1] + self._along_y * raw_flow[..., 1:]
+        return sampled(np.asarray(bent, np.float32), self.raw)
 
     def _inverse(self) -> Floats:
-        wanted: Floats = pixel_grid(self.size)
+        wanted = pixel_grid(self.size)
         raw, corner = wanted, np.subtract(self.size, 1)
         for _ in range(_NEWTON_STEPS):
             (a, c), (b, d) = (sampled(slope, raw).transpose(2, 0, 1) for slope in (self._along_x, self._along_y))

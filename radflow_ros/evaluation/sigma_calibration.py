@@ -22,7 +22,8 @@ def calibration(sigma: Values, error: Values) -> Figures:
     order = np.argsort(sigma, kind="stable")
     sigma, error = sigma[order], error[order]
     quantiles = np.arange(1, 5) * len(sigma) // 5
-    edges = sigma.searchsorted(np.linspace(*np.percentile(sigma, RANGE), 6)[1:-1]) if len(sigma) else quantiles
+    low, high = np.percentile(sigma, RANGE) if len(sigma) else (0, 0)
+    edges = sigma.searchsorted(np.linspace(low, high, 6)[1:-1])
     return {
         "by_quantile": _fifths(sigma, error, quantiles),
         "by_range": _fifths(sigma, error, edges),

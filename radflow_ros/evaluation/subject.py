@@ -14,8 +14,8 @@ from radflow_ros.flow.result import FlowResult
 from radflow_ros.flow.runtime import load_model
 from radflow_ros.settings import Settings
 
-OURS, DIS, ZERO = "radflow", "dis", "zero_flow"
-LABELS = {OURS: "radflow", DIS: "DIS", ZERO: "zero flow"}
+OURS, DIS, INFORMED_DIS, ZERO = "radflow", "dis", "informed_dis", "zero_flow"
+LABELS = {OURS: "radflow", DIS: "DIS", INFORMED_DIS: "DIS told the speed", ZERO: "zero flow"}
 
 
 class Subject:

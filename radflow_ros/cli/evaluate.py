@@ -1,0 +1,130 @@
+"""`radflow evaluate`: score a model on a benchmark, a recording or simulated scenes."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from radflow_ros.cli.recording_options import add_recording_options, open_recording
+from radflow_ros.errors import RadflowError
+from radflow_ros.evaluation.clips import evaluate_clips
+from radflow_ros.evaluation.dsec import submission_sequences, training_sequences
+from radflow_ros.evaluation.dsec_score import evaluate_dsec, write_submission
+from radflow_ros.evaluation.label_free import evaluate_recording
+from radflow_ros.evaluation.mvsec import MvsecSequence
+from radflow_ros.evaluation.mvsec_presets import DEFAULT_PRESET, PRESETS
+from radflow_ros.evaluation.mvsec_score import evaluate_mvsec
+from radflow_ros.evaluation.outcome import Outcome
+from radflow_ros.evaluation.report import report
+from radflow_ros.evaluation.simulated import evaluate_simulated
+from radflow_ros.evaluation.subject import Subject
+from radflow_ros.files import refuse_overwriting, replacing
+from radflow_ros.settings import Settings
+
+Job = Callable[[argparse.Namespace], Outcome]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    kinds = parser.add_subparsers(metavar="KIND", required=True)
+
+    def add(name: str, job: Job, summary: str) -> argparse.ArgumentParser:
+        kind = kinds.add_parser(name, help=summary, description=f"{summary}.")
+        kind.set_defaults(job=job)
+        kind.add_argument("--json", action="store_true", help="print the figures and the protocol as JSON")
+        kind.add_argument("--report", metavar="FILE.html", type=_path, help="also write a self-contained report")
+        kind.add_argument("--baseline", choices=["dis"], help="add OpenCV's DIS on the same windows")
+        kind.add_argument(
+            "--model", metavar="FILE", type=_path, help="an exported model.onnx (default: the shipped one)"
+        )
+        kind.add_argument("--device", metavar="D", default="auto", help="auto (default), cpu, cuda or tensorrt")
+        return kind
+
+    mvsec = add("mvsec", _mvsec, "AEE and outliers on an MVSEC sequence")
+    mvsec.add_argument("data", metavar="DATA", type=_path, help="*_data.hdf5 or *_data.bag")
+    mvsec.add_argument("truth", metavar="GT", type=_path, help="*_gt_flow_dist.npz or *_gt.hdf5")
+    mvsec.add_argument("--dt", type=int, choices=[1, 4], default=1, help="grey frames a sample (default: 1)")
+    mvsec.add_argument(
+        "--preset", choices=PRESETS, default=DEFAULT_PRESET, help=f"whose protocol (default: {DEFAULT_PRESET})"
+    )
+    mvsec.add_argument("--sequence", metavar="NAME", help="such as outdoor_day1, where the files' names do not say")
+    mvsec.add_argument("--whole", action="store_true", help="score every frame, not the preset's range")
+
+    dsec = add("dsec", _dsec, "EPE, AE and 1/2/3PE on DSEC's training sequences, or the submission for its test set")
+    dsec.add_argument("events", metavar="EVENTS", type=_path, help="a sequence's folder, or a folder of sequences")
+    dsec.add_argument(
+        "flow", metavar="FLOW", type=_path, nargs="?", help="that of the ground truth or the test lists, if elsewhere"
+    )
+    dsec.add_argument("--submission", metavar="FILE.zip", type=_path, help="write the flow for the test lists")
+
+    recording = add("recording", _recording, "FWL and RSAT on any recording, without ground truth")
+    add_recording_options(recording)
+    recording.add_argument(
+        "--window-events", metavar="N", type=int, help="events a window (default: 15000 for each 240x180 pixels)"
+    )
+
+    simulated = add("simulated", _simulated, "Error and the honesty of sigma on a fixed suite of simulated scenes")
+    simulated.add_argument("--quick", action="store_true", help="a third of the clips")
+
+    clips = add("clips", _clips, "Relative error on clips that have a true flow for each event")
+    clips.add_argument("folder", metavar="FOLDER", type=_path, help="holds a folder with a truth.npz for each clip")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.report is None:
+        _show(args.job(args), args.json)
+        return
+    _check_output(args, "report", (".html", ".htm"))
+    with replacing(args.report) as scratch:
+        outcome = args.job(args)
+        _show(outcome, args.json)  # first, so that a full disk does not cost the figures
+        scratch.write_bytes(report(outcome))
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _show(outcome: Outcome, as_json: bool) -> None:
+    print(outcome.json() if as_json else outcome.text())
+
+
+def _check_output(args: argparse.Namespace, option: str, suffixes: tuple[str, ...]) -> None:
+    output = getattr(args, option)
+    if output.suffix.lower() not in suffixes:
+        raise RadflowError(f"the name after --{option} must end in {suffixes[0]}, unlike {output}")
+    refuse_overwriting(output, [path for name, path in vars(args).items() if isinstance(path, Path) and name != option])
+
+
+def _subject(args: argparse.Namespace) -> Subject:
+    settings = Settings(model=str(args.model or ""), device=args.device)
+    return Subject(settings, dis=args.baseline == "dis", pictures=args.report is not None)
+
+
+def _mvsec(args: argparse.Namespace) -> Outcome:
+    with MvsecSequence(args.data, args.truth, args.dt, PRESETS[args.preset], args.sequence, args.whole) as sequence:
+        return evaluate_mvsec(_subject(args), sequence)
+
+
+def _dsec(args: argparse.Namespace) -> Outcome:
+    if args.submission is None:
+        sequences = training_sequences(args.events, args.flow)
+        return evaluate_dsec(_subject(args), sequences)
+    if args.report or args.baseline:
+        raise RadflowError("the test set has no ground truth to compare with: leave out --report and --baseline")
+    _check_output(args, "submission", (".zip",))
+    sequences = submission_sequences(args.events, args.flow or args.events)
+    return write_submission(_subject(args), sequences, args.submission)
+
+
+def _recording(args: argparse.Namespace) -> Outcome:
+    with open_recording(args) as recording:
+        return evaluate_recording(_subject(args), recording, args.window_events)
+
+
+def _simulated(args: argparse.Namespace) -> Outcome:
+    return evaluate_simulated(_subject(args), args.quick)
+
+
+def _clips(args: argparse.Namespace) -> Outcome:
+    return evaluate_clips(_subject(args), args.folder)

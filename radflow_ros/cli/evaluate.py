@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 from radflow_ros.cli.recording_options import add_recording_options, open_recording
@@ -71,22 +72,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.report is None:
-        _show(args.job(args), args.json)
-        return
-    _check_output(args, "report", (".html", ".htm"))
-    with replacing(args.report) as scratch:
-        outcome = args.job(args)
-        _show(outcome, args.json)  # first, so that a full disk does not cost the figures
-        scratch.write_bytes(report(outcome))
+    if args.report:
+        _check_output(args, "report", (".html", ".htm"))
+    outcome = None
+    try:
+        with replacing(args.report) if args.report else nullcontext() as scratch:
+            outcome = args.job(args)
+            if scratch:
+                scratch.write_bytes(report(outcome))
+    finally:  # A full disk must not cost the figures, nor a closed pipe the report.
+        if outcome:
+            print(outcome.json() if args.json else outcome.text())
 
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
-
-
-def _show(outcome: Outcome, as_json: bool) -> None:
-    print(outcome.json() if as_json else outcome.text())
 
 
 def _check_output(args: argparse.Namespace, option: str, suffixes: tuple[str, ...]) -> None:

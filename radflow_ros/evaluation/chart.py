@@ -40,7 +40,7 @@ def _grouped(values: list[float]) -> np.ndarray:
 
 def _ticks(largest: float, most: int) -> np.ndarray:
     """Round numbers from zero to at least `largest`."""
-    largest = max(largest, 1e-9)
+    largest = max(0.9999 * largest, 1e-9)  # Rounding error is worth no further tick.
     power = 10.0 ** math.floor(math.log10(largest / most))
     step = next(factor * power for factor in (1, 2, 5, 10, 20) if factor * power * most >= largest)
     return step * np.arange(math.ceil(largest / step) + 1)

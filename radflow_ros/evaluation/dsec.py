@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ PNG_ZERO, PNG_STEPS = 32768, 128  # A PNG holds PNG_ZERO + PNG_STEPS · pixels.
 _EVENTS = ("events/left/events.h5", "*events_left/events.h5", "events.h5")
 _TIMESTAMPS = ("flow/forward_timestamps.txt", "*forward_timestamps.txt")
 _IMAGES = ("forward", "*optical_flow_forward_event", "flow_forward")
+_END = attrgetter("end_ns")
 
 
 class Span(NamedTuple):
@@ -39,7 +41,7 @@ class Span(NamedTuple):
 class DsecSequence:
     name: str
     events: Path  # for `open_events`, which adds `t_offset`: the clock of the spans
-    spans: list[Span]  # in time order
+    spans: list[Span]  # in the order of their ends
 
     def rectification(self) -> Rectification:
         path = self.events.with_name("rectify_map.h5")
@@ -73,7 +75,7 @@ def training_sequences(events: Path, flow: Path | None = None) -> list[DsecSeque
                 f"{times} lists {len(rows)} intervals beside {len(images)} forward PNGs: unpack them all"
             )
         spans = [Span(1000 * start, 1000 * end, image) for (start, end), image in zip(rows, images, strict=True)]
-        sequences.append(DsecSequence(name, recording, sorted(spans)))
+        sequences.append(DsecSequence(name, recording, sorted(spans, key=_END)))
     if not sequences:
         raise RadflowError(
             f"{flow} has no flow/forward_timestamps.txt for these sequences: give the folder train_optical_flow "
@@ -96,7 +98,7 @@ def submission_sequences(events: Path, timestamps: Path) -> list[DsecSequence]:
         ]
         if len({span.image for span in spans}) < len(spans):
             raise RadflowError(f"{listing} gives a file index twice: use DSEC's own list")
-        sequences.append(DsecSequence(name, recordings[name], sorted(spans)))
+        sequences.append(DsecSequence(name, recordings[name], sorted(spans, key=_END)))
     if not sequences:
         raise RadflowError(
             f"{timestamps} holds no <sequence>.csv: give the folder test_forward_optical_flow_timestamps"

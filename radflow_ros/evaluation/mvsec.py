@@ -36,6 +36,8 @@ class MvsecSequence:
     ) -> None:
         if preset.native and dt != 1:
             raise RadflowError("this preset scores the ground truth's own intervals: leave out --dt")
+        if name and not _NAME.fullmatch(name):
+            raise RadflowError(f"MVSEC has no sequence {name!r}: give a name such as indoor_flying1 or outdoor_day1")
         self.name, self.dt, self.preset = name or _sequence_name(data, truth), dt, preset
         self.range = None if whole else preset.ranges.get(self.name)
         self._data = data
@@ -90,7 +92,7 @@ class MvsecSequence:
             return np.sort(np.array([item.stamp_ns for item in messages if item.topic == frames], np.int64))
         try:
             with h5py.File(self._data.expanduser(), "r") as file:
-                return stamps_ns(file[f"{frames}_ts"])
+                return stamps_ns(np.sort(file[f"{frames}_ts"], axis=None))
         except (OSError, KeyError, TypeError):
             raise RadflowError(f"{self._data} has no grey frames: give MVSEC's *_data.hdf5 or *_data.bag") from None
         except ValueError as error:
@@ -101,4 +103,4 @@ def _sequence_name(data: Path, truth: Path) -> str:
     names = {match[0] for path in (data, truth) if (match := _NAME.search(path.name.lower()))}
     if len(names) > 1:
         raise RadflowError(f"{data.name} and {truth.name} are of different sequences: give two files of one")
-    return names.pop() if names else data.stem
+    return names.pop() if names else data.name

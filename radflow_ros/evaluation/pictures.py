@@ -16,7 +16,7 @@ from radflow_ros.events.batch import Events
 from radflow_ros.flow.grid import Floats
 from radflow_ros.render.wheel import colours
 
-_UNSCORED = 45  # grey
+_UNSCORED = 20  # grey
 _WORST = 0.5  # The error that gets the brightest colour, as a share of the motion that gets full colour.
 _WIDEST = 640  # pixels
 
@@ -32,7 +32,7 @@ def against_truth(found: Mapping[str, Floats], truth: Floats, scored: NDArray[np
     pictures = [_picture(f"truth; full colour is {scale:.3g} {unit}", colours(truth / scale), scored)]
     for method in (method for method in (OURS, DIS) if method in found):
         error = np.minimum(lengths(found[method] - truth) / (_WORST * scale), 1)
-        heat = cv2.applyColorMap(np.rint(255 * error).astype(np.uint8), cv2.COLORMAP_VIRIDIS)
+        heat = cv2.applyColorMap(np.rint(255 * error).astype(np.uint8), cv2.COLORMAP_PLASMA)
         pictures.append(_picture(LABELS[method], colours(found[method] / scale)))
         pictures.append(_picture(f"{LABELS[method]}'s error; yellow is {_WORST * scale:.3g} {unit}", heat, scored))
     return pictures

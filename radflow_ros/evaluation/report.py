@@ -45,7 +45,7 @@ def report(outcome: Outcome) -> bytes:
         *(f"<dt>{escape(name)}</dt><dd>{escape(value)}</dd>" for name, value in outcome.protocol_rows()),
         "</dl>",
         *map(_section, outcome.traces),
-        f"<h2>Colours</h2>{_figure(colour_key())}<p>Dark grey pixels are not scored.</p></body></html>",
+        f"<h2>Colours</h2>{_figure(colour_key())}<p>Black pixels are not scored.</p></body></html>",
     ]
     return "\n".join(parts).encode(errors="replace")  # A file's name need not be Unicode.
 

@@ -31,9 +31,7 @@ def evaluate_simulated(subject: Subject, quick: bool = False) -> Outcome:
     """Its `figures` hold `relative_error` and `valid_share`, the same under `kinds` for each kind, and `sigma`."""
     cases = suite(quick)
     instants: dict[str, list[_Instant]] = {case.kind: [] for case in cases}
-    traces = {
-        kind: Trace(kind, "relative error", "estimates, clip after clip", 2 * subject.pictures) for kind in instants
-    }
+    traces = {kind: Trace(kind, "relative error", "estimates", 2 * subject.pictures) for kind in instants}
     for case in progress(cases, "clip"):
         instants[case.kind] += _score(subject, case, traces[case.kind])
     everything = [instant for of_kind in instants.values() for instant in of_kind]

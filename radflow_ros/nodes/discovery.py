@@ -60,7 +60,7 @@ class Discovery:
         ]
         if not seen:
             return f"no events {where}, and nobody publishes any: start the camera's driver, in this ROS_DOMAIN_ID"
-        return f"no events {where}; choose with events:=TOPIC among those published: {', '.join(seen)}"
+        return f"no events {where}; if that is the wrong place, give events:=TOPIC. Published: {', '.join(seen)}"
 
     def _candidates(self) -> dict[str, str]:
         """Type by topic. The graph also lists topics that only have subscribers, ourselves among them."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+import traceback
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -50,11 +51,20 @@ class Health:
         with self._lock:
             self._standing.pop(subject, None)
 
-    def incident(self, subject: str, text: str, is_error: bool = False, detail: str = "") -> None:
-        """Something that may happen a thousand times a second. Its log line, which adds `detail`, is throttled."""
+    def incident(self, subject: str, text: str) -> None:
+        """Something that may happen a thousand times a second. It shows in this period, and is logged now and then."""
+        problem = Problem(text, False)
         with self._lock:
-            self._recent[subject] = Problem(text, is_error)
-        self._log_throttled(subject, Problem(text + detail, is_error), _INCIDENT_SECONDS)
+            self._recent[subject] = problem
+        self._log_throttled(subject, problem, _INCIDENT_SECONDS)
+
+    def failed(self, subject: str, error: Exception) -> None:
+        """A fault of ours. It stands until `end`, shows at least once, and is logged with its traceback."""
+        problem = Problem(f"{subject} failed: {error!r}", True)
+        with self._lock:
+            self._standing[subject] = self._recent[subject] = problem
+        text = "".join([problem.text, "\n", *traceback.format_exception(error)])
+        self._log_throttled(subject, Problem(text, True), _INCIDENT_SECONDS)
 
     def remark(self, subject: str, text: str) -> None:
         """Something that a healthy camera does all day. It is logged now and then, and is no problem."""

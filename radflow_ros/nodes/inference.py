@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 import time
-import traceback
 from collections import Counter
 
 from radflow_ros.events.batch import NS_PER_S, Size
@@ -102,8 +101,7 @@ class Inference:
             except Exception as error:  # Whatever it was, a robot is better off with the next estimate than with none.
                 self._thread_drops["failed_estimates"] += 1
                 self._is_suspect = True
-                text = f"estimating failed: {error!r}"
-                self._health.incident("inference", text, is_error=True, detail=f"\n{traceback.format_exc()}")
+                self._health.failed("inference", error)
 
     def _estimate(self) -> None:
         estimator, received_at, due_ns = self._estimator, self._received_at, self._due_ns
@@ -116,6 +114,7 @@ class Inference:
         start = time.monotonic()
         self._outputs.publish(result, self._frame_id)
         end = time.monotonic()
+        self._health.end("inference")
         self._health.count("estimates")
         self._health.took({**result.stage_seconds, "publish": end - start, "window": result.window_ns / NS_PER_S})
         if not flushing:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -65,7 +64,7 @@ class Intake:
     def close(self) -> None:
         self._node.destroy_subscription(self._events)
         self._node.destroy_subscription(self._camera_info)
-        self._health.end("size")
+        self._health.end("intake")
 
     def _subscribe(self) -> Subscription:
         message_type = message_class(self.source.type_name)
@@ -92,8 +91,7 @@ class Intake:
                 self._health.incident("rejected", f"rejected a packet: {error}")
             except Exception as error:  # A fault of ours. The next packet may well be fine.
                 self._drops["failed_packets"] += 1
-                text = f"taking in a packet failed: {error!r}"
-                self._health.incident("intake", text, is_error=True, detail=f"\n{traceback.format_exc()}")
+                self._health.failed("intake", error)
         self._inference.wake(self.heard_at)
 
     def _backlog(self, first: bytes, info: Mapping[str, Any]) -> deque[bytes]:
@@ -127,15 +125,14 @@ class Intake:
         self._health.took({"decode": decoded - start, "buffer": time.perf_counter() - decoded})
         self._health.count("packets")
         self._health.count("events", len(packet.events))
-        if self._sizeless_since is not None:
-            self._sizeless_since = None
-            self._health.end("size")
+        self._health.end("intake")
+        self._sizeless_since = None
 
     def _miss_size(self, error: UnknownSize) -> None:
         if self._sizeless_since is None:
             self._sizeless_since = self.heard_at
         if self.heard_at - self._sizeless_since >= _CAMERA_INFO_PATIENCE_SECONDS:
-            self._health.begin("size", f"{error}, or publish {self._camera_info.topic_name}", is_error=True)
+            self._health.begin("intake", f"{error}, or publish {self._camera_info.topic_name}", is_error=True)
 
     def _on_camera_info(self, info: CameraInfo) -> None:
         if not self._size_is_given:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rclpy.duration import Duration
 from rclpy.node import Node
@@ -29,8 +29,9 @@ def event_publisher(node: Node, topic: str) -> Publisher:
     return node.create_publisher(message_class("event_camera_msgs/msg/EventPacket"), topic, 250)
 
 
-def wait_for_subscriber(publisher: Publisher) -> None:
+def wait_for_subscriber(publisher: Publisher, meanwhile: Callable[[], None] = lambda: None) -> None:
     while not publisher.get_subscription_count():
+        meanwhile()
         time.sleep(0.05)
     time.sleep(_SETTLE_SECONDS)
 

@@ -13,7 +13,7 @@ from radflow_ros.sources.recording import Companion
 
 PACKET_NS = 4_000_000  # As a Prophesee driver cuts them.
 _MAX_PACKET_EVENTS = 1 << 17
-_JUMP_NS = NS_PER_S  # A longer step is not waited for, and a stamp further off is on another clock.
+JUMP_NS = NS_PER_S  # A longer step is not waited for, and a stamp further off is on another clock.
 _LOOK_AHEAD_NS = 250_000_000  # How long after a companion the events of its time may have been recorded.
 _MAX_HELD = 500
 _MAX_LAG_SECONDS = 0.1
@@ -38,7 +38,9 @@ class Playlist:
         for item in items:
             if isinstance(item, Companion):
                 self._held.append(item)
-                while len(self._held) > _MAX_HELD or item.stamp_ns - self._held[0].stamp_ns > _LOOK_AHEAD_NS:
+                if self._has_held_too_long():  # The events have paused, and the companions go on.
+                    yield from self._packets(whole=True)
+                while self._has_held_too_long():
                     yield self._release()
             else:
                 yield from self._cut(self.timeline.admit(item))
@@ -46,6 +48,10 @@ class Playlist:
         yield from self._packets(whole=True)
         while self._held:
             yield self._release()
+
+    def _has_held_too_long(self) -> bool:
+        held = self._held
+        return len(held) > _MAX_HELD or (bool(held) and held[-1].stamp_ns - held[0].stamp_ns > _LOOK_AHEAD_NS)
 
     def _cut(self, stretches: list[Stretch]) -> Iterator[Cue]:
         for stretch in stretches:
@@ -63,14 +69,14 @@ class Playlist:
             self._unsent, t_ns = events[end:], int(events.t[end - 1])
             if self._now_ns is None:
                 self._now_ns = int(events.t[0])
-            while self._held and not t_ns < self._held[0].stamp_ns < t_ns + _JUMP_NS:
+            while self._held and not t_ns < self._held[0].stamp_ns < t_ns + JUMP_NS:
                 yield self._release()
             self._now_ns = t_ns
             yield Cue(t_ns, events[:end])
 
     def _release(self) -> Cue:
         companion = self._held.popleft()
-        if self._now_ns is None or 0 < companion.stamp_ns - self._now_ns < _JUMP_NS:
+        if self._now_ns is None or 0 < companion.stamp_ns - self._now_ns < JUMP_NS:
             self._now_ns = companion.stamp_ns
         return Cue(self._now_ns, companion)
 
@@ -85,7 +91,7 @@ class Pacer:
 
     def wait_for(self, t_ns: int) -> None:
         now = time.monotonic()
-        if self._t_ns is not None and 0 <= t_ns - self._t_ns <= _JUMP_NS:
+        if self._t_ns is not None and 0 <= t_ns - self._t_ns <= JUMP_NS:
             self._due_at = max(self._due_at + (t_ns - self._t_ns) / NS_PER_S / self._speed, now - _MAX_LAG_SECONDS)
         else:
             self._due_at = now

@@ -7,6 +7,7 @@ import shutil
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import rclpy
@@ -25,6 +26,9 @@ _ROOM_FOR_PROFILE = 48 << 20  # Bytes: two of the profile's segments, as the pla
 @contextmanager
 def ros_node(name: str, ros_args: Sequence[str]) -> Iterator[Node]:
     """A node in a started ROS. Signals stay Python's, so that ROS never shuts down under a running thread."""
+    for option, file in pairwise(ros_args):
+        if option == "--params-file" and not Path(file).is_file():
+            raise RadflowError(f"there is no parameter file {file}: check the path")
     _enlarge_shared_memory()
     try:
         try:

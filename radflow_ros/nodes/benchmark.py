@@ -1,0 +1,141 @@
+"""Runs the real flow node as another process, sends it a tape, and measures what comes back. Linux only."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from sensor_msgs.msg import Image
+
+from radflow_ros.errors import RadflowError
+from radflow_ros.nodes.child import started
+from radflow_ros.nodes.player import event_publisher, wait_for_subscriber
+from radflow_ros.nodes.playlist import Pacer
+from radflow_ros.nodes.process import ros_node
+from radflow_ros.nodes.tape import Track
+from radflow_ros.sources.envelope import header_stamp
+
+_LEAD_SECONDS = 1.0  # Sent before measuring starts: the first packet builds the sensor's tables.
+_DRAIN_SECONDS = 0.3
+
+
+class Arrival(NamedTuple):
+    """A flow image. Times here are `time.monotonic()`."""
+
+    sent_at: float  # of the packet that held its last event
+    received_at: float
+
+
+class Burst(NamedTuple):
+    began_at: float
+    ended_at: float
+    events: int
+
+
+@dataclass
+class Measurement:
+    began_at: float = 0.0
+    ended_at: float = 0.0
+    cpu_seconds: float = 0.0
+    peak_bytes: int = 0
+    resident_bytes: list[int] = field(default_factory=list)  # once a second
+    arrivals: list[Arrival] = field(default_factory=list)
+    bursts: list[Burst] = field(default_factory=list)
+    reports: list[dict[str, str]] = field(default_factory=list)  # the node's diagnostics
+
+
+def measure(tape: list[Track], seconds: float, node_arguments: Sequence[str]) -> Measurement:
+    """`node_arguments` are ROS arguments for the node."""
+    namespace = f"/radflow_bench_{os.getpid()}"  # Away from whatever else runs in this domain.
+    remaps = ["--ros-args", "-r", f"__ns:={namespace}", "-r", "/diagnostics:=diagnostics"]
+    with (
+        ros_node("bench", remaps) as node,
+        started("flow_node", *remaps, "--log-level", "error", *node_arguments) as flow_node,
+    ):
+        run = _Run(node, flow_node, tape)
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        done = threading.Event()
+
+        def receive() -> None:
+            while not done.is_set():
+                executor.spin_once(0.1)
+
+        receiver = threading.Thread(target=receive)
+        receiver.start()
+        try:
+            return run.send(seconds)
+        finally:
+            done.set()
+            receiver.join()
+
+
+class _Run:
+    def __init__(self, node: Node, flow_node: subprocess.Popen[bytes], tape: list[Track]) -> None:
+        self._flow_node, self._tape = flow_node, tape
+        self._times_ns = [track.t_ns for track in tape]
+        self._sent_at = [0.0] * len(tape)
+        self._pacer, self._tracks = Pacer(), itertools.cycle(enumerate(tape))
+        self._result = Measurement()
+        self._events = event_publisher(node, "events")
+        node.create_subscription(Image, "radflow/flow", self._on_flow, 10, raw=True)
+        node.create_subscription(DiagnosticArray, "diagnostics", self._on_diagnostics, 10)
+
+    def send(self, seconds: float) -> Measurement:
+        wait_for_subscriber(self._events, self._check_alive)
+        self._send_for(_LEAD_SECONDS)
+
+        result = self._result = Measurement(began_at=time.monotonic())
+        cpu_before = self._cpu_seconds()
+        while (left := result.began_at + seconds - time.monotonic()) > 0:
+            self._send_for(min(left, 1.0))
+            self._check_alive()
+            result.resident_bytes.append(self._memory("VmRSS"))
+        result.ended_at = time.monotonic()
+        result.cpu_seconds, result.peak_bytes = self._cpu_seconds() - cpu_before, self._memory("VmHWM")
+        time.sleep(_DRAIN_SECONDS)
+        return result
+
+    def _send_for(self, seconds: float) -> None:
+        end, bursts = time.monotonic() + seconds, self._result.bursts
+        while time.monotonic() < end:
+            index, track = next(self._tracks)
+            self._pacer.wait_for(track.t_ns)
+            now = self._sent_at[index] = time.monotonic()
+            self._events.publish(track.data)
+            if track.burst_events:
+                if not (bursts and self._tape[index - 1].burst_events):
+                    bursts.append(Burst(self._sent_at[index - 1], now, 0))
+                bursts[-1] = Burst(bursts[-1].began_at, now, bursts[-1].events + track.burst_events)
+
+    def _on_flow(self, raw: bytes) -> None:
+        now = time.monotonic()
+        sent_at = self._sent_at[bisect.bisect_left(self._times_ns, header_stamp(raw))]
+        if sent_at >= self._result.began_at:
+            self._result.arrivals.append(Arrival(sent_at, now))
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        self._result.reports.append({entry.key: entry.value for entry in message.status[0].values})
+
+    def _check_alive(self) -> None:
+        if (code := self._flow_node.poll()) is not None:
+            raise RadflowError(f"the flow node ended with exit code {code}: its own message is above")
+
+    def _cpu_seconds(self) -> float:
+        user, system = Path(f"/proc/{self._flow_node.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def _memory(self, name: str) -> int:
+        lines = Path(f"/proc/{self._flow_node.pid}/status").read_text().splitlines()
+        return next(1024 * int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))

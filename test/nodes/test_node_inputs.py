@@ -1,0 +1,108 @@
+"""Finding the camera, and taking what each driver sends."""
+
+import pytest
+import wire_formats
+from rig import EPOCH_NS, MS, SIZE, cut, later, mono, moving, shows, stamp_ns
+
+# isort: split
+from builtin_interfaces.msg import Time
+from diagnostic_msgs.msg import DiagnosticStatus
+from dvs_msgs.msg import Event, EventArray
+from sensor_msgs.msg import CameraInfo
+from std_msgs.msg import String
+
+
+def event_array(events):
+    items = [
+        Event(x=x, y=y, ts=Time(sec=t // 10**9, nanosec=t % 10**9), polarity=bool(p))
+        for t, x, y, p in wire_formats.rows(events)
+    ]
+    return EventArray(width=SIZE[0], height=SIZE[1], events=items)
+
+
+def test_the_left_of_a_dvs_msgs_stereo_pair_is_found(rig):
+    right, left = (rig.camera(f"davis/{side}/events", EventArray) for side in ("right", "left"))
+    outside = rig.camera("/elsewhere/events", EventArray)
+    node = rig.flow_node()
+    flows = rig.outputs()
+    rig.stream(rig.connected(left), flows, moving(seconds=0.16), event_array)
+    assert shows(flows[-1])
+    assert right.get_subscription_count() == outside.get_subscription_count() == 0
+    assert f"listening to {rig.namespace}/davis/left/events (dvs_msgs/msg/EventArray)" in node.log
+
+    rig.node.destroy_publisher(left)  # Another driver takes over, with another topic and type.
+    rig.node.destroy_publisher(right)
+    rig.stream(rig.connected(rig.camera("event_camera/events")), flows, moving(shift=(0, 200)))
+    assert shows(flows[-1], (0, 200))
+
+
+def test_every_encoding_gives_the_flow_stamped_at_the_newest_event(rig):
+    rig.flow_node("-r", "events:=camera/events")
+    flows, camera = rig.outputs(), rig.connected(rig.camera("camera/events"))
+    for index, encoding in enumerate(["libcaer_cmp", "libcaer", "mono", "evt3"]):
+        shift = [(150, 0), (0, 150), (-150, 0), (0, -150)][index]
+        events = later(moving(shift=shift, seconds=0.2), index * 1000 * MS)
+
+        def pack(part, encoding=encoding):
+            first_ns, encode = int(part.t[0]), getattr(wire_formats, encoding)
+            if encoding == "evt3":  # The sensor's clock has an origin of its own.
+                data, first_ns, stamp = encode(wire_formats.rows(later(part, -EPOCH_NS))), 0, first_ns
+            else:
+                data, stamp = encode(wire_formats.rows(part), first_ns), first_ns + 11 * MS
+            return wire_formats.packet(encoding, data, size=SIZE, stamp_ns=stamp, base=first_ns)
+
+        results = rig.stream(camera, flows, events, pack)
+        assert shows(results[-1], shift), encoding
+        assert abs(stamp_ns(results[-1]) - cut(events)[-2].t[-1]) < MS, encoding
+        assert results[-1].header.frame_id == "camera"
+
+
+def test_several_cameras_are_listed_and_none_is_taken(rig):
+    front, rear = rig.camera("front/events"), rig.camera("rear/events")
+    node = rig.flow_node()
+    status, _ = rig.status(lambda status, values: status.level == DiagnosticStatus.ERROR)
+    assert all(word in status.message for word in ("front/events", "rear/events", "events:=TOPIC"))
+    assert front.get_subscription_count() == rear.get_subscription_count() == 0
+    assert node.log.count("several event topics") == 1
+
+    rig.node.destroy_publisher(rear)
+    rig.connected(front)
+
+
+def test_silence_is_explained_and_a_given_topic_is_kept_to(rig):
+    camera = rig.camera("real/events")
+    rig.node.create_publisher(String, "events", 1)
+    node = rig.flow_node("-r", "events:=events")
+    status, _ = rig.status(lambda status, values: status.level == DiagnosticStatus.WARN)
+    assert f"{rig.namespace}/real/events (event_camera_msgs/msg/EventPacket, best_effort, volatile)" in status.message
+    assert f"{rig.namespace}/events (std_msgs/msg/String, reliable, volatile)" in status.message
+    assert status.message in node.log
+    assert camera.get_subscription_count() == 0
+
+
+def test_a_missing_message_package_is_named(rig):
+    rig.camera("dvs/events", EventArray)
+    node = rig.flow_node(prelude="import sys; sys.modules['dvs_msgs'] = None")
+    status, _ = rig.status(lambda status, values: status.level == DiagnosticStatus.ERROR)
+    assert "needs the package dvs_msgs" in status.message
+    assert node.log.count("needs the package dvs_msgs") == 1
+
+
+@pytest.mark.parametrize("source", ["parameters", "camera_info"])
+def test_a_driver_that_states_no_size(rig, source):
+    camera, info = rig.camera("dvs/events"), rig.node.create_publisher(CameraInfo, "dvs/camera_info", 1)
+    parameters = {"width": SIZE[0], "height": SIZE[1]} if source == "parameters" else {}
+    node = rig.flow_node(frame_id="optical", **parameters)
+    flows = rig.outputs()
+    rig.connected(camera)
+    if source == "camera_info":
+        sending = rig.node.create_timer(0.05, lambda: camera.publish(mono(moving()[:0], size=(0, 0))))
+        status, _ = rig.status(lambda status, values: status.level == DiagnosticStatus.ERROR)
+        assert "width and height" in status.message
+        info.publish(CameraInfo(width=SIZE[0], height=SIZE[1]))
+        rig.status(lambda status, values: values["size"] == "160x120")
+        sending.cancel()
+        assert node.log.count("[ERROR]") == 1
+    rig.stream(camera, flows, moving(), lambda part: mono(part, size=(0, 0)))
+    assert shows(flows[-1])
+    assert flows[-1].header.frame_id == "optical"

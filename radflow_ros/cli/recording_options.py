@@ -9,6 +9,8 @@ from radflow_ros.events.batch import Size, checked_size
 from radflow_ros.sources.files import open_events
 from radflow_ros.sources.recording import Recording
 
+READING_OPTIONS = ("size", "topic", "start", "duration", "time_unit", "columns")
+
 
 def sensor_size(text: str) -> Size:
     """An argparse type for WIDTHxHEIGHT."""
@@ -29,6 +31,10 @@ def add_recording_options(parser: argparse.ArgumentParser, optional_input: bool 
         nargs="?" if optional_input else None,
         help="a ROS 1 or ROS 2 bag, or an .aedat4, .raw, .dat, HDF5, text or CSV file",
     )
+    add_reading_options(parser)
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the recording")
     group.add_argument("--size", metavar="WxH", type=sensor_size, help="sensor size, where the file does not state it")
     group.add_argument("--topic", metavar="T", help="event topic or HDF5 group (default: the only one, or the left)")
@@ -39,5 +45,5 @@ def add_recording_options(parser: argparse.ArgumentParser, optional_input: bool 
 
 
 def open_recording(args: argparse.Namespace, ros_time: bool = False, need_size: bool = True) -> Recording:
-    options = {name: getattr(args, name) for name in ("size", "topic", "start", "duration", "time_unit", "columns")}
+    options = {name: getattr(args, name) for name in READING_OPTIONS}
     return open_events(args.input, **options, ros_time=ros_time, need_size=need_size)

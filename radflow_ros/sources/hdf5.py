@@ -34,7 +34,7 @@ class Hdf5Recording(Recording):
     def __init__(self, path: Path, topic: str | None, unit: str | None, columns: str | Sequence[str] | None) -> None:
         super().__init__(str(path), "HDF5")
         try:
-            file = self._resources.enter_context(h5py.File(path, "r"))
+            file = self._resources.enter_context(h5py.File(path, "r", rdcc_nbytes=0))  # Chunks are read whole, once.
             self.topics = dict.fromkeys(_event_paths(file, _MAX_DEPTH), "events")
             self.topic = self._choose(topic)
             self._describe(file[self.topic], unit, columns)

@@ -1,7 +1,6 @@
 """iniVation's .aedat4 files and USB cameras, through the maker's dv-processing."""
 
 import re
-import struct
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,12 +11,9 @@ import dv_processing as dv
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events, checked_size
-from radflow_ros.sources.limits import MAX_MESSAGE_BYTES
+from radflow_ros.sources.aedat4_guard import Aedat4Guard
 from radflow_ros.sources.recording import Recording
 
-_MAGIC = b"#!AER-DAT4.0\r\n"
-_MAX_HEADER_BYTES = 1 << 20
-_PACKET = struct.Struct("<iI")  # stream, length
 _DV_ERRORS = (RuntimeError, ValueError, IndexError, MemoryError)  # what its C++ exceptions become
 _POLL_SECONDS = 0.0005
 
@@ -27,21 +23,17 @@ class Aedat4Recording(Recording):
 
     def __init__(self, path: Path, camera: str | None) -> None:
         super().__init__(str(path), "AEDAT 4")
-        header, table_field = _read_header(path)
-        names = re.findall(r'key="source" type="string">([^<]+)<', header.decode(errors="replace"))
-        self.topics = dict.fromkeys(names, "camera")
-        if camera and camera not in names:
+        self._guard = Aedat4Guard(path)
+        self._is_mended = False
+        self.topics = dict.fromkeys(re.findall(r'"source" type="string">([^<]+)<', self._guard.description), "camera")
+        if camera and camera not in self.topics:
             raise RadflowError(f"{path} has no camera {camera}: give --topic one of {', '.join(self.topics)}")
-        self.topic = camera or (names[0] if len(self.topics) > 1 else None)
+        self.topic = camera or (next(iter(self.topics)) if len(self.topics) > 1 else None)
         try:
-            table = int.from_bytes(header[table_field], "little", signed=True)
-            if not 0 < table < path.stat().st_size:
-                self.warn_truncated()
-            try:
+            if next(self._guard.checks(), True):
                 self._reader = dv.io.MonoCameraRecording(str(path), self.topic or "")
-            except _DV_ERRORS:
-                self.warn_truncated()
-                self._reader = dv.io.MonoCameraRecording(str(self._mended(path, header, table_field)), self.topic or "")
+            else:
+                self._open_mended_copy()
             streams = [name for name in self._reader.getStreamNames() if self._reader.isStreamOfEventType(name)]
             if not streams:
                 raise RadflowError(f"{path} has no event stream: record the camera's events output")
@@ -58,26 +50,25 @@ class Aedat4Recording(Recording):
         self._reader = None  # dv-processing closes the file with its reader.
         super().close()
 
-    def _mended(self, path: Path, header: bytes, table_field: slice) -> Path:
-        """A copy of the whole packets, marked as having no table: dv-processing refuses a file whose table is lost."""
-        mended = Path(self._resources.enter_context(TemporaryDirectory(prefix="radflow-")), "mended.aedat4")
-        start = bytearray(header)
-        start[table_field] = b"\xff" * len(header[table_field])
-        with path.open("rb") as source, mended.open("wb") as target:
-            target.write(start)
-            source.seek(len(header))
-            while len(prefix := source.read(_PACKET.size)) == _PACKET.size:
-                length = _PACKET.unpack(prefix)[1]
-                if not 0 < length <= MAX_MESSAGE_BYTES or len(packet := source.read(length)) < length:
-                    break
-                target.write(prefix + packet)
-        return mended
+    def _open_mended_copy(self) -> None:
+        self.warn_truncated()
+        copy = Path(self._resources.enter_context(TemporaryDirectory(prefix="radflow-")), "mended.aedat4")
+        self._guard.copy_what_is_sound(copy)
+        self._reader, self._is_mended = dv.io.MonoCameraRecording(str(copy), self.topic or ""), True
 
     def _read(self, companions: bool) -> Iterator[Events]:
+        checks, batches_read = self._guard.checks(), 0
         try:
             self._reader.resetSequentialRead()
             first, last = self._reader.getTimeRange()
-            while (batch := self._reader.getNextEventBatch(self._stream)) is not None:
+            while True:
+                if not self._is_mended and not next(checks, True):
+                    self._open_mended_copy()
+                    for _ in range(batches_read):
+                        self._reader.getNextEventBatch(self._stream)
+                if (batch := self._reader.getNextEventBatch(self._stream)) is None:
+                    return
+                batches_read += 1
                 if len(batch):
                     self._share_read = (batch.getHighestTime() - first) / max(last - first, 1)
                     yield _events(batch)
@@ -123,20 +114,3 @@ def _cause(error: BaseException) -> str:
     """dv-processing puts a source location before its message, and a stack trace after it."""
     lines = str(error).partition("Stacktrace")[0].strip().splitlines()
     return lines[-1][:200] if lines else type(error).__name__
-
-
-def _read_header(path: Path) -> tuple[bytes, slice]:
-    """The bytes before the first packet, and where among them the position of the packets' table is kept."""
-    with path.open("rb") as file:
-        start = file.read(_MAX_HEADER_BYTES)
-    if not start.startswith(_MAGIC):
-        raise RadflowError(f"{path} is not an AEDAT 4 file: convert older AEDAT versions with iniVation's DV")
-    try:
-        # A length, then a FlatBuffer whose second field is that position. An absent field takes no room.
-        length, root = struct.unpack_from("<II", start, len(_MAGIC))
-        header = start[: len(_MAGIC) + 4 + length]
-        table = len(_MAGIC) + 4 + root
-        (offset,) = struct.unpack_from("<H", header, table - struct.unpack_from("<i", header, table)[0] + 6)
-    except struct.error:
-        raise RadflowError(f"{path} is truncated or damaged before its first packet") from None
-    return header, slice(table + offset, table + offset + 8 * bool(offset))

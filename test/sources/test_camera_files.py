@@ -1,5 +1,6 @@
 """Prophesee's, iniVation's and HDF5 files, and the choice of a reader."""
 
+import struct
 import sys
 
 import dv_processing as dv
@@ -126,6 +127,27 @@ def test_aedat4_stereo_and_truncated(tmp_path, caplog):
     assert len(whole) > 1000
     assert whole == ROWS[: len(whole)]
     assert "truncated" in caplog.text
+
+
+@pytest.mark.parametrize("compression", ["NONE", "LZ4", "ZSTD"])
+def test_a_damaged_aedat4_packet_is_passed_over(tmp_path, compression, caplog):
+    path = tmp_path / "a.aedat4"
+    config = dv.io.MonoCameraWriter.EventOnlyConfig("DAVIS_1", DAVIS, getattr(dv.CompressionType, compression))
+    writer = dv.io.MonoCameraWriter(str(path), config)
+    writer.setPackagingCount(100)
+    for store in stores(ROWS):
+        writer.writeEvents(store)
+    del writer
+    assert read(path) == ROWS
+    assert not caplog.messages
+    content = bytearray(path.read_bytes())
+    at = 18 + struct.unpack_from("<I", content, 14)[0]
+    for _ in range(3):
+        at += 8 + struct.unpack_from("<I", content, at + 4)[0]
+    content[at + 15 : at + 45] = b"\x7f" * 30
+    path.write_bytes(content)
+    assert read(path) == ROWS[:300] + ROWS[400:]
+    assert "damaged" in caplog.text
 
 
 class StandInCamera:

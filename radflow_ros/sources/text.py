@@ -12,7 +12,7 @@ import webencodings
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events
 from radflow_ros.sources.recording import Recording
-from radflow_ros.sources.text_layout import find_layout, is_header, split
+from radflow_ros.sources.text_layout import find_layout, is_comment, is_header, split
 from radflow_ros.sources.text_rows import P, T, parse_rows
 from radflow_ros.sources.time_units import NS_EXPONENTS
 
@@ -69,9 +69,11 @@ class TextRecording(Recording):
                     break
                 end = data.index(b"\n", at) + 1
                 line = data[at:end].decode().rstrip()
-                if end == len(data):
+                if is_comment(line) or is_header(line):  # Joined files repeat their header.
+                    pass
+                elif end == len(data):
                     self.warn("truncated", f"leaving out the last line, {line[:40]!r}, which is truncated")
-                elif not line.startswith(("//", "```")) and not is_header(line):  # Joined files repeat their header.
+                else:
                     number = lines_before + data.count(b"\n", 0, at) + 1
                     raise RadflowError(f"{self.name}, line {number}: {self._fault(line, column)}: correct or remove it")
                 at = end

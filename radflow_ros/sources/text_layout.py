@@ -82,8 +82,9 @@ def is_header(line: str) -> bool:
     return {T, X, Y, P} <= {_ROLES.get(word) for word in _words(line)}
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip(' "').startswith(("#", "%", "//"))
+def is_comment(line: str) -> bool:
+    """A spreadsheet's error in the first cell, such as #DIV/0!, is none."""
+    return bool(re.match(r"[\s\"]*(#(?![A-Z/0]+[!?]|N/A)|%|//|```)", line))
 
 
 def _count_values(fields: list[str]) -> int:
@@ -98,7 +99,7 @@ def _first_faulty_row(preamble: list[str], delimiter: str, width: int) -> int:
     """An event with one bad value must be reported, and not passed over as a title. Without any, the preamble's end."""
     for index, line in enumerate(preamble):
         fields = split(line, delimiter)
-        if not _is_comment(line) and len(fields) <= width and _count_values(fields) >= 3:
+        if not is_comment(line) and len(fields) <= width and _count_values(fields) >= 3:
             return index
     return len(preamble)
 
@@ -111,7 +112,7 @@ def _may_be_grouped(times: list[str]) -> bool:
 
 def _first_row(lines: list[str]) -> tuple[int, str]:
     for index, line in enumerate(lines[:_MAX_PREAMBLE_LINES]):
-        if not _is_comment(line):
+        if not is_comment(line):
             for delimiter in _DELIMITERS:
                 if _is_row(split(line, delimiter)):
                     return index, delimiter

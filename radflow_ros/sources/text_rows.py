@@ -102,15 +102,15 @@ def parse_rows(
 ) -> tuple[int, int, int]:
     """Fill `rows` (4 x N: t times 10**time_scale, x, y, p) from `text`, which must end with a newline.
 
-    `roles` says what each column holds. Empty rows and comments are passed over. Returns the count of rows, the
-    start of the first line that is no event (or the end of the text), and the column at fault in it.
+    `roles` says what each column holds. Empty rows, and comments after an event, are passed over. Returns the count
+    of rows, the start of the first line that is no event (or the end of the text), and the column at fault in it.
     """
     count = 0
     while at < len(text):
         line, column, found, filled, fault = at, 0, 0, 0, -1
         while True:
             start, end, at = _field(text, at, delimiter)
-            if start < end and (text[start] == _HASH or text[start] == _PERCENT) and (column == 0 or found == 4):
+            if start < end and (text[start] == _HASH or text[start] == _PERCENT) and found == 4:
                 while text[at] != _NEWLINE:
                     at += 1
             elif start < end:

@@ -130,6 +130,8 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(saved, pattern, opti
         ("t_us;x;y;p\n" + table("{us:,};{x};{y};{p}"), {}, "thousands"),
         ("t,x,y,p\n" + table("{comma_s},{x},{y},{p}"), {}, "semicolons"),
         ("t,x,y,p\nNaN,1,2,1\n" + CSV, {}, "line 2: 'NaN' is not a time"),
+        ("t,x,y,p\n#DIV/0!,1,2,1\n" + CSV, {}, "line 2: '#DIV/0!' is not a time"),
+        (CSV + "#N/A,1,2,1\n" + CSV, {}, "line 401: '#N/A' is not a time"),
         (CSV + "1.0,,2,1\n" + CSV, {}, "line 401: '' is not a coordinate"),
         (CSV + "1.0,1,2,2\n" + CSV, {}, "line 401: '2' is not a polarity"),
         (CSV + "1.0,1,2\n" + CSV, {}, "line 401: expected 4 values"),

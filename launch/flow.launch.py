@@ -42,7 +42,7 @@ def actions(context: LaunchContext) -> list[Action]:
     given = {name: LaunchConfiguration(name).perform(context) for name in ARGUMENTS}
     started = [*flow_node(given), *(player(given) if given["bag"] else [])]
     if is_on(given, "rviz"):
-        started.append(Node(package="rviz2", executable="rviz2", namespace=given["namespace"]))
+        started.append(Node(package="rviz2", executable="rviz2", namespace=given["namespace"] or None))
     return started
 
 
@@ -61,7 +61,7 @@ def flow_node(given: dict[str, str]) -> list[Action]:
         package=PACKAGE,
         executable="flow_node",
         name="radflow",
-        namespace=given["namespace"],
+        namespace=given["namespace"] or None,
         parameters=[file, overrides] if overrides else [file],
         remappings=[("events", topic)] if topic else [],
         respawn=respawn,
@@ -86,7 +86,7 @@ def player(given: dict[str, str]) -> list[Action]:
     node = Node(
         package=PACKAGE,
         executable="play",
-        namespace=given["namespace"],
+        namespace=given["namespace"] or None,
         arguments=arguments,
         remappings=[("events", "events")],
         output="screen",

@@ -21,7 +21,7 @@ from radflow_ros.nodes.intake import Intake
 from radflow_ros.nodes.outputs import Outputs
 from radflow_ros.nodes.parameters import Parameters, described
 from radflow_ros.nodes.process import beside, ending_quietly, is_remapped, ros_node, spin_until_signalled
-from radflow_ros.sources.messages import warm_up
+from radflow_ros.sources.messages import warm_up as warm_up_decoders
 
 _USAGE = "flow_node [--ros-args [-r events:=TOPIC] [-p NAME:=VALUE]... [--params-file FILE]]"
 _WATCH_SECONDS = 0.25
@@ -38,14 +38,11 @@ class FlowNode:
         self._health = Health(node.get_logger())
         self._outputs = Outputs(node)
         self._inference = Inference(self._parameters, self._outputs, self._health)
-        self._outputs.warm_up()
-        warm_up()
         self._diagnostics = Diagnostics(node, self._health)
         self._discovery = Discovery(node, given=is_remapped(node, "events", ros_args))
         self._camera_info_is_given = is_remapped(node, "camera_info", ros_args)
         self._intake: Intake | None = None
         self._intake_drops: Counter[str] = Counter()
-        self._started_at = time.monotonic()
 
         node.create_service(Trigger, "~/reset", self._reset)
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # ROS time stands still while a bag is paused.
@@ -53,9 +50,13 @@ class FlowNode:
         node.create_timer(_REPORT_SECONDS, self._report, clock=steady)
 
     def __enter__(self) -> FlowNode:
+        log, model = self._node.get_logger(), self._inference.model
+        log.info(f"starting the {model.precision} model on {model.device}; the very first start compiles for a while")
+        warm_up_decoders()
+        self._outputs.warm_up()
         self._inference.start()
-        model = self._inference.model
-        self._node.get_logger().info(f"ready, with the {model.precision} model on {model.device}")
+        self._started_at = time.monotonic()
+        log.info("ready")
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -24,7 +24,6 @@ class Inference:
     def __init__(self, parameters: Parameters, outputs: Outputs, health: Health) -> None:
         self._parameters, self._outputs, self._health = parameters, outputs, health
         self.model = load_model(parameters.settings)
-        FlowEstimator(_WARM_UP_SIZE, parameters.settings, model=self.model).warm_up()
         self._estimator: FlowEstimator | None = None
         self._earlier_drops: Counter[str] = Counter()
         self._frame_id = ""
@@ -39,6 +38,7 @@ class Inference:
         self._thread = threading.Thread(target=self._run, name="inference", daemon=True)
 
     def start(self) -> None:
+        FlowEstimator(_WARM_UP_SIZE, self._parameters.settings, model=self.model).warm_up()
         self._thread.start()
 
     def stop(self) -> None:

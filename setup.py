@@ -6,16 +6,18 @@ from xml.etree import ElementTree
 from setuptools import find_packages, setup
 
 NAME = "radflow_ros"
-MANIFEST = ElementTree.parse("package.xml").getroot()
+HERE = Path(__file__).resolve().parent  # `colcon build --symlink-install` runs a link to this file, elsewhere.
+MANIFEST = ElementTree.parse(HERE / "package.xml").getroot()
 
 
 def requirements(file):
-    return [line for line in Path(file).read_text().splitlines() if line and not line.startswith("#")]
+    return [line for line in (HERE / file).read_text().splitlines() if line and not line.startswith("#")]
 
 
 def shared(folder):
     """The folder's files go to share/radflow_ros, where both ROS and radflow_ros/resources.py look."""
-    return f"share/{NAME}/{folder}", sorted(str(path) for path in Path(folder).glob("[!.]*") if path.is_file())
+    files = sorted((HERE / folder).glob("[!.]*"))
+    return f"share/{NAME}/{folder}", [f"{folder}/{path.name}" for path in files if path.is_file()]
 
 
 setup(

@@ -32,12 +32,19 @@ class FlowResult:
     @cached_property
     def flow(self) -> Floats:
         """(height, width, 2): velocity at `t_ns` in px/s, x right and y down. NaN without evidence, unless dense."""
-        return self._image(self._coarse[..., :2])
+        return self.flow_at(self.size)
 
     @cached_property
     def sigma(self) -> Floats:
         """(height, width): the expected endpoint error in px/s. NaN where the flow is."""
-        return self._image(self._coarse[..., 2:])
+        return self.sigma_at(self.size)
+
+    def flow_at(self, size: Size) -> Floats:
+        """`flow` as a camera of this (width, height) with the same view would give it: in its pixels a second."""
+        return self._image(self._coarse[..., :2] * np.divide(size, self.size, dtype=np.float32), size)
+
+    def sigma_at(self, size: Size) -> Floats:
+        return self._image(self._coarse[..., 2:] * (r_max(size) / r_max(self.size)), size)
 
     def sample(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, NDArray[np.bool_]]:
         """Flow (N, 2), sigma (N) and whether there is evidence for them, at pixel positions. Never NaN."""
@@ -72,6 +79,6 @@ class FlowResult:
         nearby = cv2.dilate(active, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))) > 0
         return nearby & (cv2.resize(self._fields.confidence[0], EVIDENCE[::-1]) > CONFIDENT)
 
-    def _image(self, coarse: Floats) -> Floats:
+    def _image(self, coarse: Floats, size: Size) -> Floats:
         shown = coarse if self._dense else np.where(self._evidence[..., None], coarse, np.float32(np.nan))
-        return np.asarray(cv2.resize(shown, self.size), np.float32)
+        return np.asarray(cv2.resize(shown, size), np.float32)

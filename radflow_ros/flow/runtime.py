@@ -1,4 +1,4 @@
-"""A model on ONNX Runtime, on the device that was asked for."""
+"""A model, ready to run on the device that was asked for."""
 
 from __future__ import annotations
 
@@ -8,21 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx.utils
-import onnxruntime
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.flow.grid import Floats
+from radflow_ros.events.batch import Events
+from radflow_ros.flow.grid import Floats, extent
 from radflow_ros.flow.model_file import OUTPUTS, PRODUCTS, fp16_twin, read_model
+from radflow_ros.flow.session import Session, is_installed
+from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.resources import MODELS
 from radflow_ros.settings import Settings
 
 log = logging.getLogger(__name__)
 
-PROVIDERS = {
-    "cpu": ["CPUExecutionProvider"],
-    "cuda": ["CUDAExecutionProvider"],
-    "tensorrt": ["TensorrtExecutionProvider", "CUDAExecutionProvider"],
-}
+TOLERANCE = 0.02  # A device's mean departure from the CPU's result, over that result's mean size.
 
 
 class Fields(NamedTuple):
@@ -35,52 +33,79 @@ class Fields(NamedTuple):
 
 
 class Model:
-    def __init__(self, path: Path, device: str) -> None:
+    def __init__(self, path: Path, device: str, whole: bool = False, cuda_graph: bool = False) -> None:
+        """Unless `whole`, a graph's measuring half is left to our kernels, which on a CPU are several times faster."""
         graph, info = read_model(path)
         self.device, self.precision, self.grid = device, info.precision, info.grid
-        unusable = f"device {device} is not usable here"
-        way_out = "replace onnxruntime with an onnxruntime-gpu that matches your CUDA, or use device cpu"
-        if PROVIDERS[device][0] not in onnxruntime.get_available_providers():
-            raise RadflowError(f"{unusable}: {way_out}")
-        # On a CPU, our kernels measure several times faster than the graph does.
-        self.takes_products = device == "cpu" and any(value.name == PRODUCTS for value in graph.graph.value_info)
-        if self.takes_products:
-            graph = onnx.utils.Extractor(graph).extract_model([PRODUCTS, "prior"], list(OUTPUTS))
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # The graph is too small to gain from a pool, and a robot has other work.
-        options.log_severity_level = 4  # Failures come as exceptions too.
+        self.takes_products = not whole and any(value.name == PRODUCTS for value in graph.graph.value_info)
         try:
-            self._session = onnxruntime.InferenceSession(
-                graph.SerializeToString(), options, providers=PROVIDERS[device], enable_fallback=False
-            )
-            self._inputs = {entry.name: entry.shape[1:] for entry in self._session.get_inputs()}
-            trial = self.run(**{name: np.ones(shape, np.float32) for name, shape in self._inputs.items()})
+            if self.takes_products:
+                graph = onnx.utils.Extractor(graph).extract_model([PRODUCTS, "prior"], list(OUTPUTS))
+            self._session = Session(graph.SerializeToString(), device, info.precision, cuda_graph)
+            trial = self.run(**{name: np.ones(shape, np.float32) for name, shape in self._session.input_shapes.items()})
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            cause = " ".join(str(error).split())[:300]
-            advice = "export it again" if device == "cpu" else way_out
-            raise RadflowError(f"{path} does not run on {device} ({cause}): {advice}") from error
-        if self._session.get_providers()[0] != PROVIDERS[device][0]:  # It can be listed, and yet not load.
-            raise RadflowError(f"{unusable}: {way_out}")
+            raise RadflowError(f"{path} does not run on {device}: {' '.join(str(error).split())[:300]}") from error
         self.field_shape: tuple[int, ...] = trial.motion.shape[1:]
-        self.takes_prior = "prior" in self._inputs
+        self.takes_prior = "prior" in self._session.input_shapes
 
     def run(self, **inputs: Floats) -> Fields:
-        """One round. Inputs that the graph does not take are ignored."""
-        outputs = self._session.run(OUTPUTS, {name: inputs[name][None] for name in self._inputs})
-        return Fields(*(output[0] for output in outputs))
+        """One round."""
+        return Fields(**self._session.run(inputs))
 
 
 def load_model(settings: Settings) -> Model:
     path = Path(settings.model).expanduser() if settings.model else MODELS / "model.onnx"
-    for_gpu = fp16_twin(path) if path.is_file() and fp16_twin(path).is_file() else path
     model = None
     if settings.device in ("cuda", "tensorrt"):
-        model = Model(for_gpu, settings.device)
-    elif settings.device == "auto" and PROVIDERS["cuda"][0] in onnxruntime.get_available_providers():
+        model = _on_gpu(path, settings.device)
+    elif settings.device == "auto" and is_installed("cuda"):
         try:
-            model = Model(for_gpu, "cuda")
+            model = _on_gpu(path, "cuda")
         except RadflowError as error:
             log.warning("%s", error)
     model = model or Model(path, "cpu")
     log.info("running on %s in %s", model.device, model.precision)
     return model
+
+
+def _on_gpu(path: Path, device: str) -> Model:
+    way_out = "replace onnxruntime with an onnxruntime-gpu that matches your CUDA, or use device cpu"
+    if not is_installed(device):
+        raise RadflowError(f"device {device} is not installed: {way_out}")
+    try:
+        return fastest_faithful(path, device)
+    except RadflowError as error:
+        raise RadflowError(f"device {device} is not usable ({error}): {way_out}") from error
+
+
+def fastest_faithful(path: Path, device: str) -> Model:
+    """The first way of running the whole graph that gives the CPU's result.
+
+    TensorRT is free to lower any step to FP16, and a CUDA graph cannot hold every operator of every network.
+    """
+    expected = _probe(Model(path, "cpu", whole=True))
+    files = [fp16_twin(path), path] if fp16_twin(path).is_file() else [path]
+    for file in files:
+        for cuda_graph in (True, False):
+            try:
+                model = Model(file, device, whole=True, cuda_graph=cuda_graph)
+            except RadflowError as error:
+                failure = error
+                continue
+            pairs = zip(_probe(model), expected, strict=True)
+            if all(np.abs(got - right).mean() <= TOLERANCE * np.abs(right).mean() for got, right in pairs):
+                return model
+            failure = RadflowError(f"{file} gives other flow on {device} than {path.name} does on the CPU")
+        log.warning("%s", failure)
+    raise failure
+
+
+def _probe(model: Model) -> Fields:
+    """A round on dots that drift right."""
+    size, count, rng = (320, 240), 20_000, np.random.default_rng(0)
+    t, dot = np.arange(count), rng.integers(0, 1000, count)
+    x, y = rng.uniform(0, 1, (2, 1000))[:, dot] * [[size[0] - 9], [size[1] - 1]]
+    voxel = Voxeliser(model.grid, size)(Events.of(t, x + 8 * t / count, y, dot % 2), 0, count)
+    prior = np.zeros((2, *model.field_shape), np.float32)
+    prior[0] = 6 / size[0]
+    return model.run(voxel=voxel, prior=prior, extent=extent(size))

@@ -1,12 +1,16 @@
 import logging
+import shutil
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from filming import SIZE, estimates, sliding
 
 from radflow_ros import FlowEstimator, RadflowError, Settings
 from radflow_ros.flow.grid import Grid
 from radflow_ros.flow.model_file import read_model
+from radflow_ros.flow.runtime import fastest_faithful
 from radflow_ros.resources import MODELS
 
 without_gpu = pytest.mark.skipif(
@@ -36,6 +40,25 @@ def test_auto_takes_the_cpu_and_says_so(caplog):
 def test_a_missing_device_is_an_error(device):
     with pytest.raises(RadflowError, match=f"device {device} .* onnxruntime-gpu"):
         FlowEstimator((64, 48), Settings(device=device))
+
+
+def test_the_gpu_path_run_on_the_cpu_takes_fp16_and_gives_the_same_flow():
+    model = fastest_faithful(MODELS / "model.onnx", "cpu")
+    assert (model.precision, model.takes_products) == ("FP16", False)
+    events = sliding(lambda t: 300 * t, 0.04, 300)
+    estimator = FlowEstimator(SIZE, Settings(dense=True), model)
+    list(estimator.push(events))
+    assert np.abs(estimator.flush().flow - estimates(events, dense=True)[-1].flow).mean() < 1  # of 300 px/s
+
+
+def test_an_fp16_twin_that_gives_other_flow_is_passed_over(tmp_path):
+    shutil.copy(MODELS / "model.onnx", tmp_path)
+    twin = onnx.load(MODELS / "model.fp16.onnx")
+    for tensor in twin.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT16:
+            tensor.raw_data = (-onnx.numpy_helper.to_array(tensor)).tobytes()
+    onnx.save(twin, tmp_path / "model.fp16.onnx")
+    assert fastest_faithful(tmp_path / "model.onnx", "cpu").precision == "FP32"
 
 
 def altered(**metadata):

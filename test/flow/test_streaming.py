@@ -108,6 +108,14 @@ def test_samples_agree_with_the_images(events):
     np.testing.assert_allclose(sigma[valid], result.sigma[y[valid], x[valid]], atol=1e-2)
 
 
+def test_a_smaller_image_is_in_its_own_pixels(expected):
+    last = expected[-1]
+    flow, sigma = last.flow_at((120, 90)), last.sigma_at((120, 90))
+    assert flow.shape == (90, 120, 2)
+    assert np.nanmedian(flow[..., 0]) == pytest.approx(100, rel=0.05)
+    assert np.nanmedian(sigma) == pytest.approx(np.nanmedian(last.sigma) / 2, rel=0.05)
+
+
 def test_estimate_at_ends_exactly_there(events):
     flow = estimator()
     list(flow.push(events[events.t <= 77 * MS + 1]))

@@ -14,6 +14,7 @@ REACH = 2
 PEERS = 4
 FREE_EVENTS = 5
 RATIO = 4
+MOST = 2**15 - 1  # Counting stops here.
 
 
 class HotPixelFilter:
@@ -21,42 +22,67 @@ class HotPixelFilter:
 
     def __init__(self, size: Size) -> None:
         width, height = checked_size(size)
-        self._counts = np.zeros((height + 2 * REACH, width + 2 * REACH), np.int32)  # Zero between calls.
+        self._stride = width + 2 * REACH
+        self._counts = np.zeros((height + 2 * REACH) * self._stride, np.int16)  # Zero between calls.
 
     def __call__(self, events: Events) -> Events:
-        keep = np.empty(len(events), np.bool_)
-        return events[keep] if _mark(events.x, events.y, self._counts, keep) else events
+        pixels = np.empty(len(events), np.uint32)
+        if _count_and_mark(events.x, events.y, self._stride, pixels, self._counts):
+            events = Events(*_unmarked(events.t, events.x, events.y, events.p, pixels, self._counts))
+        _clear(pixels, self._counts)
+        return events
 
 
 @kernel
-def _is_hot(counts: NDArray[np.int32], row: int, column: int) -> bool:
-    excess, peers = counts[row, column] - FREE_EVENTS, -1  # The pixel will count itself.
-    for near_row in range(row - REACH, row + REACH + 1):
-        for near_column in range(column - REACH, column + REACH + 1):
-            peers += RATIO * abs(counts[near_row, near_column]) >= excess
+def _is_hot(counts: NDArray[np.int16], pixel: int, stride: int) -> bool:
+    excess, peers = counts[pixel] - FREE_EVENTS, -1  # The pixel will count itself.
+    for middle in range(pixel - REACH * stride, pixel + REACH * stride + 1, stride):
+        for near in range(middle - REACH, middle + REACH + 1):
+            peers += RATIO * abs(counts[np.uint32(near)]) >= excess
         if peers >= PEERS:
             return False
     return True
 
 
 @kernel
-def _mark(x: NDArray[np.int16], y: NDArray[np.int16], counts: NDArray[np.int32], keep: NDArray[np.bool_]) -> bool:
-    """Fill `keep` and say whether any pixel is hot. The cost follows the events, not the sensor's size."""
-    busy = np.empty(len(x) // FREE_EVENTS + 1, np.int64)  # One event of each pixel that could be hot.
+def _count_and_mark(
+    x: NDArray[np.int16], y: NDArray[np.int16], stride: int, pixels: NDArray[np.uint32], counts: NDArray[np.int16]
+) -> bool:
+    """Fill `pixels` with each event's index into `counts`, negate the counts of hot ones, and say if there are any."""
+    for i in range(len(x)):
+        pixels[i] = (y[i] + REACH) * stride + x[i] + REACH
+    busy = np.empty(len(x) // FREE_EVENTS + 1, np.uint32)
     busy_count = 0
-    for i in range(len(x)):
-        count = counts[y[i] + REACH, x[i] + REACH] + 1
-        counts[y[i] + REACH, x[i] + REACH] = count
-        busy[busy_count] = i
-        busy_count += count == FREE_EVENTS + 1
+    for pixel in pixels:
+        counts[pixel] = min(counts[pixel] + 1, MOST)
+        if counts[pixel] == FREE_EVENTS + 1:
+            busy[busy_count] = pixel
+            busy_count += 1
     found = False
-    for i in busy[:busy_count]:
-        if _is_hot(counts, y[i] + REACH, x[i] + REACH):
-            counts[y[i] + REACH, x[i] + REACH] *= -1
+    for pixel in busy[:busy_count]:
+        if _is_hot(counts, int(pixel), stride):
+            counts[pixel] = -counts[pixel]
             found = True
-    if found:
-        for i in range(len(x)):
-            keep[i] = counts[y[i] + REACH, x[i] + REACH] > 0
-    for i in range(len(x)):
-        counts[y[i] + REACH, x[i] + REACH] = 0
     return found
+
+
+@kernel
+def _unmarked(
+    t: NDArray, x: NDArray, y: NDArray, p: NDArray, pixels: NDArray[np.uint32], counts: NDArray[np.int16]
+) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    ts, xs, ys, ps, kept = np.empty_like(t), np.empty_like(x), np.empty_like(y), np.empty_like(p), np.uint64(0)
+    for i in range(len(t)):
+        if counts[pixels[i]] > 0:
+            ts[kept], xs[kept], ys[kept], ps[kept] = t[i], x[i], y[i], p[i]
+            kept += np.uint64(1)
+    return ts[:kept], xs[:kept], ys[:kept], ps[:kept]
+
+
+@kernel
+def _clear(pixels: NDArray[np.uint32], counts: NDArray[np.int16]) -> None:
+    """The cost follows the events, not the sensor's size."""
+    if len(counts) < 16 * len(pixels):
+        counts[:] = 0
+    else:
+        for pixel in pixels:
+            counts[pixel] = 0

@@ -1,9 +1,10 @@
-"""The log-polar grid, written once. Lengths are in units of r_max, from the sensor's centre to its corners."""
+"""The voxel's grids, written once. Lengths are in units of r_max, from the sensor's centre to its corners."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +44,35 @@ class Grid:
         ring = np.log1p(np.hypot(x, y[:, None]) / self.r0) * self.rings_per_rho - 0.5
         sector = (np.arctan2(y[:, None], x) + math.pi) * self.sectors_per_radian - 0.5
         return np.stack([ring.clip(0, self.rings - 1), sector % self.sectors], axis=-1).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class CartesianGrid:
+    """Cells that cover the sensor evenly, whatever its size."""
+
+    rows: int = 256
+    columns: int = 320
+    bins: int = 9
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.bins, self.rows, self.columns
+
+    def pixel_cells(self, size: Size) -> Floats:
+        """(height, width, 2): each pixel's row and column, where whole numbers are the centres of cells."""
+        row, column = (
+            ((np.arange(side) + 0.5) * cells / side - 0.5).clip(0, cells - 1)
+            for side, cells in zip(size[::-1], self.shape[1:], strict=True)
+        )
+        return np.stack(np.meshgrid(row, column, indexing="ij"), axis=-1).astype(np.float32)
+
+
+AnyGrid = Grid | CartesianGrid
+
+
+def grid_kind(keys: dict[str, Any]) -> type[Grid] | type[CartesianGrid]:
+    """Of a stored grid."""
+    return CartesianGrid if "rows" in keys or "columns" in keys else Grid
 
 
 def r_max(size: Size) -> float:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from radflow_ros.flow.grid import Floats, Grid
+from radflow_ros.flow.grid import AnyGrid, Floats, Grid
 
 LATTICE = (128, 160)  # rows, columns
 FIELD = (32, 40)  # rows and columns of the flow that a round returns
@@ -29,7 +29,7 @@ PRODUCTS = np.array(
 )
 
 
-def bin_times(grid: Grid) -> tuple[Floats, Floats]:
+def bin_times(grid: AnyGrid) -> tuple[Floats, Floats]:
     """Each bin's mean τ, and its share of the window. The first and last bins lie half outside it."""
     step = 1 / (grid.bins - 1)
     tau, share = np.linspace(-1, 0, grid.bins), np.full(grid.bins, step)
@@ -38,7 +38,7 @@ def bin_times(grid: Grid) -> tuple[Floats, Floats]:
     return tau.astype(np.float32), share.astype(np.float32)
 
 
-def time_basis(grid: Grid) -> Floats:
+def time_basis(grid: AnyGrid) -> Floats:
     """(MOMENTS, bins): orthonormal polynomials in τ, then the weights of the newest bins."""
     tau, share = bin_times(grid)
     root = np.sqrt(share)[:, None]

@@ -3,9 +3,9 @@
 Fields cover the sensor evenly. Times are in windows, and r_max is half the sensor's diagonal.
 
 Inputs
-    voxel       (1, bins, rings, sectors), from `Voxeliser`
-    prior       (1, 2, rows, columns): the last round's `motion`, or zero
-    extent      (1, 2): the sensor's width and height, in r_max
+    voxel       (1, *the grid's shape), from `Voxeliser`
+    prior       (1, 2, rows, columns): the last round's `motion`, or zero; a network may do without it
+    extent      (1, 2): the sensor's width and height, in r_max; likewise
 Outputs
     motion      x and y, in the sensor's width and height: the straight path that lines the window's events up
     flow        likewise: the velocity at the window's end
@@ -24,7 +24,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.flow.grid import Grid
+from radflow_ros.flow.grid import AnyGrid, grid_kind
 
 VERSION = 1
 INPUTS = ("voxel", "prior", "extent")
@@ -39,7 +39,7 @@ MAX_BYTES = 2**30
 @dataclass(frozen=True)
 class ModelInfo:
     network: str
-    grid: Grid
+    grid: AnyGrid
     precision: str  # FP32 or FP16
     training: list[dict[str, Any]]  # the runs behind the weights, oldest first
 
@@ -69,7 +69,8 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, ModelInfo]:
         stored = {entry.key: entry.value for entry in model.metadata_props}
         if (version := int(stored["radflow_format_version"])) > VERSION:
             raise RadflowError(f"{path} has format {version}, newer than this release's: upgrade radflow_ros")
-        grid = Grid(**json.loads(stored["grid"]))
+        keys = json.loads(stored["grid"])
+        grid = grid_kind(keys)(**keys)
         if tuple(side.dim_value for side in model.graph.input[0].type.tensor_type.shape.dim[1:]) != grid.shape:
             raise ValueError("the graph's voxel is not the grid's")
         return model, ModelInfo(stored["network"], grid, stored["precision"], json.loads(stored["training"]))

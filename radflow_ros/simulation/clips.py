@@ -29,12 +29,13 @@ def steady(
 def drive(size: Size, seconds: float, seed: int = 0) -> Clip:
     """Weaving down a street between houses, behind one van and past others that come the other way."""
     rng, street = np.random.default_rng(seed), _Street(size)
-    road, house, paintwork = (textures.paint(rng, kind, 1.2) for kind in (textures.few_shapes, _facade, _van))
+    road, house, paintwork = (textures.paint(rng, kind, 1.2) for kind in (textures.dead_leaves, _facade, _van))
     sideways, down, ahead = np.eye(3)
     layers = [
-        Layer(road, street.plane((0, 1.6, 0), 0.03 * sideways, 0.09 * ahead), 0.8),
-        *(Layer(house, street.plane((x, 1.6, 0), 0.06 * ahead, 0.04 * down), 1.0, 0.2, _WALL) for x in (-8, 6)),
-        Layer(paintwork, street.plane((1.2, 0.2, 11), 0.025 * sideways, 0.025 * down, (0, 0, 5)), 1.2, -0.5, _VAN),
+        Layer(road, street.plane((0, 0, 400), 1.2 * sideways, 0.6 * down), 0.5, 0.6),  # clouds
+        Layer(road, street.plane((0, 1.6, 0), 0.018 * sideways, 0.05 * ahead), 1.2),
+        *(Layer(house, street.plane((x, 1.6, 0), 0.1 * ahead, 0.05 * down), 1.4, 0.2, _WALL) for x in (-8, 6)),
+        Layer(paintwork, street.plane((1.8, 0.2, 10), 0.025 * sideways, 0.025 * down, (0, 0, 4.2)), 1.2, -0.5, _VAN),
         Layer(paintwork, street.oncoming(-2.8), 1.2, 0.6, _VAN),
     ]
     return Clip(Scene(size, layers), seconds, 0.8 * size[0], seed=seed)

@@ -17,7 +17,8 @@ from radflow_ros.motion.samples import Samples, median, solve
 
 F = np.float32
 _COARSE = 40  # headings over the half sphere, about 0.4 rad apart
-_REFINEMENTS = 4  # rings of six about the best, each half as wide as the last
+_RINGS = 5  # of six headings about the best so far, each half as wide as the last
+_APART = math.cos(0.5)  # A plane gives two headings that fit equally well, so a second, this far off, is refined too.
 _OUTLIER = 2.5  # in deviations
 
 
@@ -48,28 +49,67 @@ def rotation_with_translation(samples: Samples, guess: Array, noise: float) -> t
 
 @kernel
 def _search(columns: NDArray[F], coarse: Array, noise: float, prior: float, independent: float) -> tuple:
-    count, total = columns.shape[1], _COARSE + 6 * _REFINEMENTS
+    count, total = columns.shape[1], _COARSE + 2 * 6 * _RINGS
     headings, steps, normals = np.empty((total, 3)), np.zeros((total, 3)), np.empty((total, 3, 3))
-    errors, misfits = np.empty((total, count), F), np.empty(total)
-    rows, best, centre = np.empty((8, count), F), 0, 0
-    for k in range(total):
-        ring, place = divmod(k - _COARSE, 6)
-        centre = best if place == 0 else centre
-        heading = coarse[k] if k < _COARSE else _beside(headings[centre], 0.24 / 2**ring, (place + ring / 2) / 6)
-        for axis in range(3):
-            headings[k, axis] = heading[axis]
-        _project(columns, heading, rows)
-        _fit(rows, noise, prior * count / independent, steps[k], normals[k], errors[k])
+    errors, misfits, rows = np.empty((total, count), F), np.empty(total), np.empty((8, count), F)
+    damping = prior * count / independent
+    for k in range(_COARSE):
+        _copy(coarse[k], headings[k])
+        _project(columns, headings[k], rows)
+        _fit(rows, noise, damping, steps[k], normals[k], errors[k])
         misfits[k] = _misfit(errors[k], noise)
-        best = k if misfits[k] < misfits[best] else best
-    # The median of a normal error's square is 0.455 variances, and five unknowns were fitted.
-    least = max(math.sqrt(median(errors[best].astype(np.float64)) / 0.455 * count / (count - 5)), 0.05)
+    least = 1e30
+    for first in range(_COARSE, total, 6 * _RINGS):
+        best = _refine(columns, damping, misfits[:_COARSE].argmin(), first, headings, steps, normals, errors)
+        least = min(least, _deviation(errors[best]))
+        for k in range(_COARSE):
+            if abs((headings[k] * headings[best]).sum()) > _APART:
+                misfits[k] = 1e30
     for k in range(total):
         misfits[k] = _misfit(errors[k], least) * independent / count
         for a in range(3):
             for b in range(3):
                 normals[k, a, b] = normals[k, a, b] * independent / count / least**2 + prior * (a == b)
     return steps, normals, misfits, least
+
+
+@kernel
+def _refine(
+    columns: NDArray[F],
+    damping: float,
+    best: int,
+    first: int,
+    headings: Array,
+    steps: Array,
+    normals: Array,
+    errors: NDArray[F],
+) -> int:
+    """Fill the tables' rows from `first` with rings of headings that close in from row `best`. Returns the best row."""
+    rows = np.empty((8, columns.shape[1]), F)
+    for ring in range(_RINGS):
+        centre, noise = best, _deviation(errors[best])
+        lowest = _misfit(errors[centre], noise)
+        for place in range(6):
+            k = first + 6 * ring + place
+            _copy(_beside(headings[centre], 0.24 / 2**ring, (place + ring / 2) / 6), headings[k])
+            _copy(steps[centre], steps[k])
+            _project(columns, headings[k], rows)
+            _fit(rows, noise, damping, steps[k], normals[k], errors[k])
+            misfit = _misfit(errors[k], noise)
+            if misfit < lowest:
+                best, lowest = k, misfit
+    return best
+
+
+@kernel
+def _copy(source: Array, target: Array) -> None:
+    target[0], target[1], target[2] = source[0], source[1], source[2]
+
+
+@kernel
+def _deviation(errors: NDArray[F]) -> float:
+    """The median of a normal error's square is 0.455 variances, and five unknowns were fitted."""
+    return max(math.sqrt(median(errors.astype(np.float64)) / 0.455 * len(errors) / (len(errors) - 5)), 0.05)
 
 
 @kernel
@@ -99,9 +139,9 @@ def _project(columns: NDArray[F], heading: Array, rows: NDArray[F]) -> None:
 
 @kernel
 def _fit(rows: NDArray[F], noise: float, prior: float, step: Array, normal: Array, errors: NDArray[F]) -> None:
-    """Fill in the change of rotation, its normal matrix, and each sample's squared error."""
+    """Improve `step`, the change of rotation. Fill in its normal matrix and each sample's squared error."""
     first, second, third, flow = rows[0], rows[1], rows[2], rows[3]
-    wx = wy = wz = F(0)
+    wx, wy, wz = F(step[0]), F(step[1]), F(step[2])
     for width in (3.0, 1.0, 0.6):
         softness = F(1 / (width * _OUTLIER * noise) ** 2)
         xx = xy = xz = yy = yz = zz = px = py = pz = F(0)

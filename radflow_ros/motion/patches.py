@@ -18,13 +18,13 @@ F = np.float32
 
 SIDE = 13  # samples
 _PITCH = 1.5
-RADIUS = _PITCH * (SIDE // 2)
+_RADIUS = _PITCH * (SIDE // 2)
 _OFFSETS = ((np.indices((SIDE, SIDE))[::-1].reshape(2, -1) - SIDE // 2) * _PITCH).astype(F)
-_WEIGHTS = np.exp(-np.square(_OFFSETS).sum(axis=0) / F(2 * 6**2)) * (np.abs(_OFFSETS).max(axis=0) < RADIUS)
+_WEIGHTS = np.exp(-np.square(_OFFSETS).sum(axis=0) / F(2 * 6**2)) * (np.abs(_OFFSETS).max(axis=0) < _RADIUS)
 
 _KEPT = 0.98  # of the memory, at each alignment
 _TRUST_IN_FLOW = 0.05  # Against the patch. It holds a track where only a straight edge is left to see.
-_CORNER = 0.25  # The least ratio of a new patch's weakest to its strongest direction.
+_CORNER = 0.18  # The least ratio of a new patch's weakest to its strongest direction.
 
 MEMORY = np.dtype(
     [

@@ -14,7 +14,7 @@ from radflow_ros.motion.camera import Array, Camera
 
 CELLS = 200  # Each gives at most one sample, so that a richly textured object cannot outvote the rest.
 FEWEST = 12
-INDEPENDENT = 12  # Neighbouring vectors share their errors: a full image is worth about this many of them.
+INDEPENDENT = 7  # Neighbouring vectors share their errors: a full image is worth about this many of them.
 _NODES = 5  # along a cell's side
 _WIDEST = 3.0  # normalised radius, about 72°
 _OUTLIER = 3.0  # in median residuals
@@ -47,15 +47,8 @@ class Sampler:
         self._shape, self._pitch = (rows, columns), (width / columns, height / rows)
         y, x = np.indices(self._shape).reshape(2, -1)
         self._pixels = (np.column_stack([x, y]) + 0.5) * self._pitch - 0.5
-        points = camera.normalised(self._pixels)
-        self._usable = np.hypot(*points.T) < _WIDEST
-        self._points = np.where(self._usable[:, None], points, 0)
-        self._jacobian = camera.normalising_jacobian(self._points)
+        self._points, self._usable, self._jacobian, self._design = geometry(camera, self._pixels)
         self._stretch = np.sqrt(np.square(self._jacobian).sum(axis=(1, 2)) / 2)
-        x, y = self._points.T
-        zero, one = np.zeros_like(x), np.ones_like(x)
-        design = [[x * y, -1 - x * x, y, -one, zero, x], [1 + y * y, -x * y, -x, zero, -one, y]]
-        self._design = np.array(design).transpose(2, 0, 1).copy()
         self.image_spread = spread(self._points[self._usable])
 
     def __call__(self, result: FlowResult) -> Samples:
@@ -65,6 +58,17 @@ class Sampler:
         nodes, flow, sigma = nodes[valid], flow[valid], sigma[valid]
         flow = np.einsum("nij,nj->ni", self._jacobian[nodes], flow)
         return Samples(self._points[nodes], flow, (sigma + 1e-3) * self._stretch[nodes], self._design[nodes])
+
+
+def geometry(camera: Camera, pixels: Array) -> tuple[Array, NDArray[np.bool_], Array, Array]:
+    """Each pixel's normalised point, whether the lens model holds there, its normalising Jacobian and its design."""
+    points = camera.normalised(pixels)
+    usable = np.hypot(*points.T) < _WIDEST
+    points[~usable] = 0
+    x, y = points.T
+    zero, one = np.zeros_like(x), np.ones_like(x)
+    design = [[x * y, -1 - x * x, y, -one, zero, x], [1 + y * y, -x * y, -x, zero, -one, y]]
+    return points, usable, camera.normalising_jacobian(points), np.array(design).transpose(2, 0, 1).copy()
 
 
 @kernel

@@ -18,13 +18,21 @@ DEFAULT_RATE = 15.0  # Hz. VINS cannot take the flow's own rate.
 MAX_TRACKS = 150
 _IDS = 2**23  # Ids travel as float32, and ESVIO doubles them.
 
-# Lengths are in pixels of the sharp image.
-_SPACING = 12  # between a new track and any other
-_MARGIN = 5  # to the image's border
+# Sensor pixels. A pixel fires only once an edge has changed it by a threshold, so events trail their edge.
+_LAG = 0.4
+# Other lengths are in pixels of the sharp image.
+_SPACING = 10  # between a new track and any other
+_MARGIN, _NEW_MARGIN = 5, 14  # to the image's border
 _LEAST_TRAVEL = 1.5  # A patch that moved less shows too little to align to.
-_LEAST_LIKENESS = 0.6
-_MOST_DOUBT = 1.5  # The error that flow alone may have added since the last alignment.
+_NEW_LIKENESS = 0.8  # The correlation with its own patch that confirms a new track,
+_LEAST_LIKENESS = 0.6  # that corrects a track,
+_LOST_LIKENESS = 0.45  # and below which it is hidden. In between, it follows the flow for a frame or two.
+_MISS = 0.3  # The doubt that such a frame adds.
+_MOST_DOUBT = 2.0  # The error that flow alone may have added since the last alignment.
 _DOUBT_AT_REST = 0.5  # a second. Without events, rest cannot be told from darkness for ever.
+_AHEAD = (0.8, 0.25)  # No track begins that would leave the image within these seconds and this share of its width.
+_QUALITY = 0.02  # of a corner, against the best
+_MOVING_SHARE = 0.2  # With flow at fewer of the tracks, the others are taken to be at rest.
 _BLIND_SECONDS = 0.05  # A point whose flow ceases may have gone on for this long.
 
 _TRACK = np.dtype([("id", int), ("slot", int), ("at", float, 2), ("flow", float, 2), ("doubt", float)])
@@ -95,18 +103,18 @@ class Tracker:
             return
         earlier = tracks["flow"]
         flow, sigma, valid = self._sample(result, tracks["at"] + seconds * earlier)
-        if not valid.all():
-            # Among points that move, one without flow is more likely hidden than at rest.
-            others = np.hypot(*flow.T).mean()
-            unseen = np.hypot(*earlier.T) * _BLIND_SECONDS / max(seconds, 1e-6) + others + _DOUBT_AT_REST
-            sigma = np.where(valid, sigma, unseen)
+        # While the scene moves, a guess is worth following where evidence is thin: the next alignment will tell.
+        if np.count_nonzero(valid) < _MOVING_SHARE * len(valid):
+            flow[~valid] = 0
+            unseen = np.hypot(*earlier.T) * _BLIND_SECONDS / max(seconds, 1e-6) + _DOUBT_AT_REST
+            sigma = np.where(valid, sigma, unseen + np.hypot(*flow.T).mean())
         tracks["at"] += seconds / 2 * (earlier + flow)
         tracks["flow"] = flow
         tracks["doubt"] += seconds * sigma
 
     def _sample(self, result: FlowResult, at: Array) -> tuple[Array, Array, NDArray[np.bool_]]:
         flow, sigma, valid = result.sample(*at.T / self._scale)
-        return flow * (valid[:, None] * self._scale), sigma.astype(float) * self._scale, valid
+        return flow.astype(float) * self._scale, sigma.astype(float) * self._scale, valid
 
     def _align(self, image: SharpImage, seconds: float) -> None:
         self._keep(self._inside(self._tracks["at"]))
@@ -114,12 +122,15 @@ class Tracker:
         self._memories["warp"][tracks["slot"]] *= np.exp(min(seconds, 0.2) * image.stretch_rates(tracks["at"]))
         motions = tracks["flow"] * image.seconds
         moving = np.flatnonzero(np.hypot(*motions.T) >= _LEAST_TRAVEL)
-        at, slots = tracks["at"][moving], tracks["slot"][moving]
+        lag, slots = self._lag(motions[moving]), tracks["slot"][moving]
+        at = tracks["at"][moving] - lag
         memories = self._memories[slots]
-        found = patches.align(image.values, at, motions[moving], memories, _LEAST_LIKENESS) >= _LEAST_LIKENESS
-        self._memories[slots], tracks["at"][moving] = memories, at
-        tracks["doubt"][moving] = np.where(found, 0, np.inf)
-        confirmed = moving[found & (tracks["id"][moving] == _UNCONFIRMED)]
+        likeness = patches.align(image.values, at, motions[moving], memories, _LEAST_LIKENESS)
+        found, new = likeness >= _LEAST_LIKENESS, tracks["id"][moving] == _UNCONFIRMED
+        lost = likeness < np.where(new, _NEW_LIKENESS, _LOST_LIKENESS)
+        self._memories[slots], tracks["at"][moving] = memories, at + lag
+        tracks["doubt"][moving] = np.where(lost, np.inf, np.where(found, 0, tracks["doubt"][moving] + _MISS))
+        confirmed = moving[new & ~lost]
         tracks["id"][confirmed] = (self._next_id + np.arange(len(confirmed))) % _IDS
         self._next_id += len(confirmed)
 
@@ -129,19 +140,22 @@ class Tracker:
         free = np.ones(half.shape, np.uint8)
         for centre in np.rint(self._tracks["at"] / 2).astype(int).tolist():
             cv2.circle(free, centre, _SPACING // 2, (0,), cv2.FILLED)
-        corners = cv2.goodFeaturesToTrack(half, 2 * MAX_TRACKS, 0.03, _SPACING / 2, mask=free, blockSize=5)
+        corners = cv2.goodFeaturesToTrack(half, 2 * MAX_TRACKS, _QUALITY, _SPACING / 2, mask=free, blockSize=5)
         if corners is None:
             return
         at = 2 * corners[:, 0].astype(float) + 0.5
-        flow, sigma, _ = self._sample(result, at)
+        flow, sigma, valid = self._sample(result, at)
         speed = np.hypot(*flow.T)
-        sound = self._inside(at, patches.RADIUS) & (speed * image.seconds >= 2 * _LEAST_TRAVEL) & (sigma < 0.3 * speed)
+        sound = self._inside(at, _NEW_MARGIN) & (speed * image.seconds >= 2 * _LEAST_TRAVEL) & (sigma < 0.3 * speed)
+        ahead = np.minimum(_AHEAD[0], _AHEAD[1] * self._sharpener.size[0] / (speed + 1e-6))
+        sound &= valid & self._inside(at + ahead[:, None] * flow)
         at, flow = at[sound], flow[sound]
         memories = np.zeros(len(at), patches.MEMORY)
         chosen = np.flatnonzero(patches.begin(image.values, at, flow * image.seconds, memories))
         slots = np.flatnonzero(np.bincount(self._tracks["slot"], minlength=MAX_TRACKS) == 0)[: len(chosen)]
         chosen, new = chosen[: len(slots)], np.zeros(len(slots), _TRACK)
         new["id"], new["slot"], new["at"], new["flow"] = _UNCONFIRMED, slots, at[chosen], flow[chosen]
+        new["at"] += self._lag(flow[chosen])
         self._memories[slots] = memories[chosen]
         self._tracks = np.concatenate([self._tracks, new])
 
@@ -154,6 +168,9 @@ class Tracker:
         velocities = np.einsum("nij,nj->ni", self._camera.normalising_jacobian(points), tracks["flow"] / self._scale)
         restarted, self._restarted = self._restarted, False
         return Tracks(t_ns, restarted, tracks["id"].copy(), tracks["at"] / self._scale, points, velocities)
+
+    def _lag(self, motions: Array) -> Array:
+        return motions * (_LAG * self._scale / np.hypot(*motions.T))[:, None]
 
     def _inside(self, at: Array, margin: float = _MARGIN) -> NDArray[np.bool_]:
         width, height = self._sharpener.size

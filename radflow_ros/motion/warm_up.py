@@ -1,0 +1,24 @@
+"""Compiling the kernels takes seconds the first time, which a live node must not spend between two estimates."""
+
+import numpy as np
+
+from radflow_ros.events.batch import Events
+from radflow_ros.flow.fit import Fit
+from radflow_ros.flow.result import FlowResult
+from radflow_ros.flow.runtime import Fields
+from radflow_ros.motion.camera import Camera
+from radflow_ros.motion.tracks import Tracker
+from radflow_ros.motion.twist import TwistEstimator
+
+
+def warm_up() -> None:
+    """Run twist and tracks, and so every kernel of this package, on a made-up estimate."""
+    side, count, span_ns = 96, 4000, 100_000_000
+    rng, camera = np.random.default_rng(0), Camera((side, side), side, side, side / 2, side / 2)
+    x, y = rng.integers(0, side, (2, count))
+    events = Events.of(np.arange(count) * (span_ns // count), x, y, np.ones(count))
+    flow, one = np.full((2, 8, 8), 0.05, np.float32), np.ones((1, 8, 8), np.float32)
+    fit = Fit(span_ns, span_ns, count, events, events, Fields(flow, flow, one * np.float32(0.001), one))
+    result = FlowResult(fit, camera.size, False, False, {})
+    TwistEstimator(camera).estimate(result, distance=1.0)
+    Tracker(camera).update(result)

@@ -1,24 +1,31 @@
 # How the shipped model is made: radflow train --recipe default --out DIR
 network:
-  name: default
+  name: default            # or radial-swin, pwc, irr-pwc, raft
   width: 1.0               # scales the number of channels
   grid: {rings: 96, sectors: 256, bins: 9, r0: 0.28}   # r0 in units of half the sensor's diagonal
+                           # null is the network's own; a Cartesian one is {rows: 256, columns: 320, bins: 9}
+  heads: 1                 # 4 adds the scaling, rotation and backward heads to default and radial-swin
+  iterations: 12           # of the ConvGRUs in radial-swin and raft
+start: scratch             # or `shipped`: from the shipped weights, and with their network
 seed: 0
 steps: 45000
 minutes: null              # a time budget; the schedule ends with the steps or the minutes, whichever run out first
-batch: 8
-learning_rate: 2.0e-3      # the peak of one cycle
+clock: wall                # or cpu: what the minutes count
+batch: 8                   # windows a step, in each process
+learning_rate: 2.0e-3      # at its peak
+schedule: one-cycle        # or cosine, piecewise
 warm_up: 0.1               # the share of the run before the peak
 weight_decay: 0.01         # AdamW's
-clip: 1.0                  # the largest norm of the gradient
-precision: bf16            # of the U-Net while training; fp32 is quicker on processors without bfloat16
+clip: 1.0                  # the largest norm of the gradient; null for no limit
+precision: bf16            # fp32, bf16 or (on CUDA) fp16; fp32 is quicker on processors without bfloat16
+mix: {simulation: 1}       # the chance of each source; label-free.yaml and finetune.yaml have the others
 scenes:                    # the chance of each kind of simulated scene
   objects: 0.5             # layers before the background
   fixed_camera: 0.25       # of the scenes with objects
   steady: 0.5              # no acceleration, unless it is abrupt
   still: 0.08              # only noise, hot pixels and flicker
   abrupt: 0.1              # a start, stop or reversal within the window
-pool: 64                   # windows simulated at a time; a checkpoint follows each pool
+pool: 64                   # windows made at a time; a checkpoint follows each pool
 visits: 12                 # rounds trained on each window
 loss: {motion: 1.0, flow: 1.0, sigma: 0.1, trust: 0.5}
 validation_windows: 192

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import _thread
 import argparse
 import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
@@ -86,6 +88,7 @@ def _guarded(program: str, job: Callable[[], None]) -> None:
     logging.basicConfig(stream=sys.stderr, format="%(message)s")
     logging.getLogger("radflow_ros").setLevel(logging.INFO)
     earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    earlier_hook, sys.unraisablehook = sys.unraisablehook, _interrupt_again
     try:
         job()
         sys.stdout.flush()
@@ -102,6 +105,15 @@ def _guarded(program: str, job: Callable[[], None]) -> None:
         _fail(program, "interrupted", status=128 + signal.SIGINT)
     finally:
         signal.signal(signal.SIGTERM, earlier_handler)
+        sys.unraisablehook = earlier_hook
+
+
+def _interrupt_again(unraisable: sys.UnraisableHookArgs) -> None:
+    """Python discards an interrupt that lands in a finaliser, and h5py runs many of those."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.005, _thread.interrupt_main, [signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def _how_to_install(module: str) -> str:

@@ -1,7 +1,4 @@
-"""The first half of a round on the CPU: read the voxel along the flow, and take its moments over time.
-
-`training/networks/measure.py` states the same for the graph, and a test holds the two equal.
-"""
+"""The first half of a round on the CPU: read the voxel along the flow, and take its moments over time."""
 
 from __future__ import annotations
 

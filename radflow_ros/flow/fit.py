@@ -13,10 +13,9 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.hot_pixels import HotPixelFilter
-from radflow_ros.flow.deblur import Deblurrer
-from radflow_ros.flow.equations import pooled_products
 from radflow_ros.flow.grid import Floats, Grid, extent
-from radflow_ros.flow.model_file import PRODUCTS
+from radflow_ros.flow.measurer import Measurer
+from radflow_ros.flow.model_file import MEASURED
 from radflow_ros.flow.runtime import Fields, Model
 from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.jit import kernel
@@ -48,7 +47,7 @@ class Fitter:
         self._model, self._extent = model, extent(size)
         self._without_hot_pixels = HotPixelFilter(size)
         self._voxelise = Voxeliser(model.grid, size)
-        self._deblurrer = Deblurrer(model.grid) if model.takes_products and isinstance(model.grid, Grid) else None
+        self._measurer = Measurer(model.grid) if model.takes_measured and isinstance(model.grid, Grid) else None
         self._clock = 0.0
 
     def fit(self, end_ns: int, span_ns: int, prior: Floats | None, least_rounds: int, most_rounds: int) -> Fit:
@@ -60,13 +59,14 @@ class Fitter:
         if not MIN_EVENTS <= len(newest) < len(events) or _fell_silent(events, end_ns, span_ns) or not most_rounds:
             return Fit(*window)
         inputs = {"voxel": self._voxelise(events, start_ns, end_ns), "extent": self._extent}
-        density = self._deblurrer.density(inputs["voxel"]) if self._deblurrer else None
+        if self._measurer:
+            self._measurer.load(inputs["voxel"], self._extent)
         prior = np.zeros((2, *self._model.field_shape), np.float32) if prior is None else prior
         activity = event_counts(newest, self.size, prior.shape[1:])
         self._lap("voxel")
         for done in range(1, most_rounds + 1):
-            if self._deblurrer and density is not None:
-                inputs[PRODUCTS] = pooled_products(self._deblurrer.moments(density, prior, self._extent))
+            if self._measurer:
+                inputs[MEASURED] = self._measurer(prior)
                 self._lap("measure")
             fields = self._model.run(prior=prior, **inputs)
             if not all(np.isfinite(field).all() for field in fields):

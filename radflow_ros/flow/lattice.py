@@ -29,6 +29,22 @@ PRODUCTS = np.array(
 )
 
 
+# A cell's rivals are the motions of the cells this many rows and columns away. Least squares blends the two sides of a
+# motion boundary; trying a rival on the cell's own events tells which side it is on.
+RIVALS = ((0, 2), (0, -2), (2, 0), (-2, 0), (4, 4), (4, -4), (-4, 4), (-4, -4))
+DISTINCT = 1.0  # lattice cells a window: a rival that is closer to the cell's own motion is not tried
+PATCH = LATTICE[0] // FIELD[0]
+FAINT = 0.2  # about the energy of one event in a patch
+# What a round measures, each of the FIELD's shape: each scale's products, then two leads for each rival.
+MEASURES = SCALES * len(PRODUCTS) + 2 * len(RIVALS)
+
+
+def rival_cells() -> np.ndarray:
+    """(len(RIVALS), *FIELD): flat indices into the FIELD."""
+    cells = np.indices(FIELD)[:, None] + np.transpose(RIVALS)[:, :, None, None]
+    return np.ravel_multi_index(tuple(cells), FIELD, mode="clip")
+
+
 def bin_times(grid: AnyGrid) -> tuple[Floats, Floats]:
     """Each bin's mean τ, and its share of the window. The first and last bins lie half outside it."""
     step = 1 / (grid.bins - 1)

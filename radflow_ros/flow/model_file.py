@@ -29,9 +29,9 @@ from radflow_ros.flow.grid import AnyGrid, grid_kind
 VERSION = 1
 INPUTS = ("voxel", "prior", "extent")
 OUTPUTS = ("motion", "flow", "sigma", "confidence")
-# A graph that holds a tensor of this name measures as `deblur.py` and `equations.py` do, so they can stand in for
-# that part. Rename it when they change: older files then run whole.
-PRODUCTS = "products_1"
+# A graph that holds a tensor of this name measures as `measurer.py` does, which can then stand in for that part.
+# Rename it when that changes: older files then run whole.
+MEASURED = "measured_1"
 UNITS = "motion and flow: sensor sides per window; sigma and extent: half diagonals; x right, y down"
 MAX_BYTES = 2**30
 

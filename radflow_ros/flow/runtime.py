@@ -12,7 +12,7 @@ import onnx.utils
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events
 from radflow_ros.flow.grid import Floats, extent
-from radflow_ros.flow.model_file import OUTPUTS, PRODUCTS, fp16_twin, read_model
+from radflow_ros.flow.model_file import MEASURED, OUTPUTS, fp16_twin, read_model
 from radflow_ros.flow.session import Session, is_installed
 from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.resources import MODELS
@@ -37,10 +37,10 @@ class Model:
         """Unless `whole`, a graph's measuring half is left to our kernels, which on a CPU are several times faster."""
         graph, info = read_model(path)
         self.device, self.precision, self.grid = device, info.precision, info.grid
-        self.takes_products = not whole and any(value.name == PRODUCTS for value in graph.graph.value_info)
+        self.takes_measured = not whole and any(value.name == MEASURED for value in graph.graph.value_info)
         try:
-            if self.takes_products:
-                graph = onnx.utils.Extractor(graph).extract_model([PRODUCTS, "prior"], list(OUTPUTS))
+            if self.takes_measured:
+                graph = onnx.utils.Extractor(graph).extract_model([MEASURED, "prior"], list(OUTPUTS))
             self._session = Session(graph.SerializeToString(), device, info.precision, cuda_graph)
             trial = self.run(**{name: np.ones(shape, np.float32) for name, shape in self._session.input_shapes.items()})
         except Exception as error:  # ONNX Runtime's errors share no narrower base.

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import pickle
-from dataclasses import asdict, dataclass
+import os
+import warnings
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.files import replacing
-from radflow_ros.flow.grid import Grid
+from radflow_ros.flow.grid import grid_kind
 from radflow_ros.training.networks.catalogue import Architecture
-from radflow_ros.training.networks.deblur_net import DeblurNet
+from radflow_ros.training.networks.estimate import Network
 
 FORMAT = "radflow_checkpoint_version"
 VERSION = 1
@@ -26,26 +27,42 @@ class Checkpoint:
     history: list[dict[str, Any]]  # For each run behind the weights, oldest first: its recipe, steps and validation.
     run: dict[str, Any] | None = None  # what `--resume` needs
 
-    def network(self) -> DeblurNet:
-        network = self.architecture.build()
-        network.load_state_dict(self.weights)
+    def network(self, heads: Literal[1, 4] = 1) -> Network:
+        """Heads that the checkpoint lacks start afresh."""
+        network = replace(self.architecture, heads=heads).build()
+        weights = {name: tensor for name, tensor in self.weights.items() if heads == 4 or not name.startswith("cycle.")}
+        fresh = {name: tensor for name, tensor in network.state_dict().items() if name.startswith("cycle.")}
+        network.load_state_dict(fresh | weights)
         return network
 
     def save(self, path: Path) -> None:
         with replacing(path) as scratch, scratch.open("wb") as file:
-            torch.save({FORMAT: VERSION, **asdict(self)}, file)
+            torch.save({FORMAT: VERSION, **vars(self), "architecture": asdict(self.architecture)}, file)
+            file.flush()
+            os.fsync(file.fileno())  # Days of training should outlast a power cut too.
 
     @classmethod
     def load(cls, path: Path) -> Checkpoint:
         foreign = RadflowError(f"{path} is not a radflow checkpoint: give a weights.pt that `radflow train` wrote")
-        with path.open("rb") as file:
+        if not path.is_file():
+            raise RadflowError(f"there is no file {path}: give a weights.pt that `radflow train` wrote")
+        with path.open("rb") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about a foreign file's pickle protocol
             try:
                 stored = torch.load(file, map_location="cpu", weights_only=True)
-            except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
+            except Exception as error:  # Unpickling other bytes can raise nearly anything.
                 raise foreign from error
-        if not isinstance(stored, dict) or FORMAT not in stored:
+        if not isinstance(stored, dict) or not isinstance(stored.get(FORMAT), int):
             raise foreign
         if stored[FORMAT] > VERSION:
             raise RadflowError(f"{path} has format {stored[FORMAT]}, newer than this release's: upgrade radflow_ros")
-        architecture = Architecture(**stored["architecture"] | {"grid": Grid(**stored["architecture"]["grid"])})
-        return cls(architecture, stored["weights"], stored["history"], stored["run"])
+        try:
+            keys = stored["architecture"]
+            architecture = Architecture(**keys | {"grid": grid_kind(keys["grid"])(**keys["grid"])})
+            checkpoint = cls(architecture, dict(stored["weights"]), list(map(dict, stored["history"])), stored["run"])
+            checkpoint.network(architecture.heads)
+        except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+            raise RadflowError(f"{path} is damaged: its weights do not fit its network; give another file") from error
+        if not all(tensor.isfinite().all() for tensor in checkpoint.weights.values()):
+            raise RadflowError(f"{path} holds weights that are not numbers: give another file")
+        return checkpoint

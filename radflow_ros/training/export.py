@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -12,53 +13,72 @@ from torch import Tensor, nn
 
 from radflow_ros.files import replacing
 from radflow_ros.flow.lattice import FIELD
-from radflow_ros.flow.model_file import INPUTS, OUTPUTS, PRODUCTS, ModelInfo, fp16_twin
+from radflow_ros.flow.model_file import INPUTS, MEASURED, OUTPUTS, ModelInfo, fp16_twin
 from radflow_ros.training.checkpoint import Checkpoint
+from radflow_ros.training.half import in_half_precision
 from radflow_ros.training.networks.deblur_net import DeblurNet
-from radflow_ros.training.networks.unet import Reduced
+from radflow_ros.training.networks.estimate import Inputs, Network
 
 OPSET = 18  # ONNX Runtime has run it since 1.14.
+PRIVATE_KEYS = ("recordings", "mvsec", "dsec")  # of a recipe: a model that is passed on should not name one's files
 
 
 class Round(nn.Module):
-    """The network, with the model file's outputs and then the products."""
+    """The network, with the model file's outputs and then, where the CPU kernels can do so, what it measured."""
 
-    def __init__(self, network: DeblurNet) -> None:
+    def __init__(self, network: Network, has_kernels: bool) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.has_kernels = network, has_kernels
 
     def forward(self, voxel: Tensor, prior: Tensor, extent: Tensor) -> tuple[Tensor, ...]:
-        products = self.network.measure(voxel, prior, extent)
-        estimate = self.network.improve(products, prior)
-        return estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid(), products
+        network = self.network
+        measured = (
+            [network.measure(voxel, prior, extent)] if isinstance(network, DeblurNet) and self.has_kernels else []
+        )
+        estimate = network(Inputs(voxel, prior, extent, *measured))
+        return estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid(), *measured
 
 
 def export(checkpoint: Checkpoint, path: Path) -> None:
     """Write `path` and its FP16 twin, or neither."""
+    architecture, history = checkpoint.architecture, [_without_paths(run) for run in checkpoint.history]
     with replacing(path) as full, replacing(fp16_twin(path)) as half:
-        full.write_bytes(_graph(checkpoint, "FP32").SerializeToString())
-        half.write_bytes(_graph(checkpoint, "FP16").SerializeToString())
+        traced = _traced(checkpoint)
+        for model, precision, scratch in ((in_half_precision(traced), "FP16", half), (traced, "FP32", full)):
+            graph = model.graph
+            # The exporter's notes hold stack traces, and so the paths of the machine that exported.
+            for part in (graph, *graph.node, *graph.value_info, *graph.initializer, *graph.input, *graph.output):
+                part.ClearField("metadata_props")
+            info = ModelInfo(architecture.name, architecture.voxel_grid, precision, history)
+            onnx.helper.set_model_props(model, info.metadata())
+            scratch.write_bytes(model.SerializeToString())
 
 
-def _graph(checkpoint: Checkpoint, precision: str) -> onnx.ModelProto:
-    network, grid = checkpoint.network(), checkpoint.architecture.grid
-    for part in network.modules():
-        if isinstance(part, Reduced) and precision == "FP16":
-            part.half()
-    example = torch.zeros(1, *grid.shape), torch.zeros(1, 2, *FIELD), torch.ones(1, 2)
+def _without_paths(run: dict[str, Any]) -> dict[str, Any]:
+    recipe = {key: len(value) if key in PRIVATE_KEYS else value for key, value in run.get("recipe", {}).items()}
+    return run | {"recipe": recipe}
+
+
+def _traced(checkpoint: Checkpoint) -> onnx.ModelProto:
+    network, architecture = checkpoint.network(), checkpoint.architecture
+    example = torch.zeros(1, *architecture.voxel_grid.shape), torch.zeros(1, 2, *FIELD), torch.ones(1, 2)
     for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
-        names = {"input_names": INPUTS, "output_names": [*OUTPUTS, PRODUCTS]}
-        program = torch.onnx.export(Round(network).eval(), example, opset_version=OPSET, verbose=False, **names)
+        program = torch.onnx.export(
+            Round(network, architecture.has_kernels).eval(),
+            example,
+            input_names=INPUTS,
+            output_names=[*OUTPUTS, MEASURED][: len(OUTPUTS) + architecture.has_kernels],
+            opset_version=OPSET,
+            verbose=False,
+        )
     assert program is not None
     model: onnx.ModelProto = program.model_proto
     graph = model.graph
-    graph.value_info.append(graph.output.pop())
-    # The exporter's notes hold stack traces, and so the paths of the machine that exported.
-    for part in (graph, *graph.node, *graph.value_info, *graph.initializer, *graph.input, *graph.output):
-        part.ClearField("metadata_props")
-    info = ModelInfo(checkpoint.architecture.name, grid, precision, checkpoint.history)
-    onnx.helper.set_model_props(model, info.metadata())
+    if architecture.has_kernels:
+        graph.value_info.append(graph.output.pop())
+    for unread in [value for value in graph.input if value.name not in network.INPUTS]:
+        graph.input.remove(unread)
     return model

@@ -7,42 +7,17 @@ need not share a batch.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from radflow_ros.flow.deblur import Deblurrer
-from radflow_ros.flow.equations import pooled_products
-from radflow_ros.flow.grid import Floats, Grid
+from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.lattice import FIELD
 from radflow_ros.simulation.draw import log_uniform
-from radflow_ros.training.samples import Sample, flipped, flipped_field
-
-
-@dataclass(frozen=True)
-class Batch:
-    products: Tensor
-    prior: Tensor
-    extent: Tensor
-    motion: Tensor
-    flow: Tensor
-    weight: Tensor
-
-
-class Batcher:
-    def __init__(self, grid: Grid, device: torch.device) -> None:
-        self._deblurrer, self._device = Deblurrer(grid), device
-
-    def __call__(self, samples: Sequence[Sample], priors: Sequence[Floats]) -> Batch:
-        rows = []
-        for sample, prior in zip(samples, priors, strict=True):
-            moments = self._deblurrer.moments(self._deblurrer.density(sample.voxel), prior, sample.extent)
-            rows.append((pooled_products(moments), prior, sample.extent, sample.motion, sample.flow, sample.weight))
-        return Batch(*(torch.from_numpy(np.stack(column)).to(self._device) for column in zip(*rows, strict=True)))
+from radflow_ros.training.batches import Batch, Batcher
+from radflow_ros.training.samples import Sample, flipped, flipped_motion
 
 
 class Pool:
@@ -52,17 +27,17 @@ class Pool:
         self._latest: list[tuple[int, bool, bool]] = []
 
     def batches(self, visits: int, size: int) -> Iterator[Batch]:
-        """Call `remember` after each."""
+        """For a network that takes a prior, call `remember` after each."""
         rng = self._rng
         order = rng.permutation(np.arange(visits * len(self._samples)) % len(self._samples))
         for start in range(0, len(order), size):
             self._latest = [(int(i), rng.random() < 0.5, rng.random() < 0.5) for i in order[start : start + size]]
-            samples = [flipped(self._samples[i], *flips) for i, *flips in self._latest]
-            yield self._batcher(samples, [flipped_field(self._prior(i), *flips) for i, *flips in self._latest])
+            samples = [flipped(self._samples[i], self._batcher.grid, *flips) for i, *flips in self._latest]
+            yield self._batcher(samples, [flipped_motion(self._prior(i), *flips) for i, *flips in self._latest])
 
     def remember(self, motion: Tensor) -> None:
         for (i, *flips), estimate in zip(self._latest, motion.detach().clamp(-0.3, 0.3).cpu().numpy(), strict=True):
-            self._estimates[i] = flipped_field(estimate, *flips)
+            self._estimates[i] = flipped_motion(estimate, *flips)
 
     def _prior(self, i: int) -> Floats:
         rng, last = self._rng, self._estimates.get(i)

@@ -1,9 +1,12 @@
-"""A training recipe, and its YAML file."""
+"""A training recipe, and its YAML file. config/default.yaml and config/label-free.yaml explain the keys."""
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
 from pydantic import (
@@ -11,16 +14,20 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
 )
 
 from radflow_ros.errors import RadflowError
+from radflow_ros.flow.grid import grid_kind
 from radflow_ros.resources import CONFIG
 from radflow_ros.simulation.random_scenes import SceneMix
 from radflow_ros.training.networks.catalogue import Architecture
+
+Share = Annotated[float, Field(ge=0, le=1)]
+MAX_YAML_BYTES = 1 << 20
 
 
 class Section(BaseModel):
@@ -28,50 +35,175 @@ class Section(BaseModel):
 
 
 class LossWeights(Section):
+    # with labels
     motion: NonNegativeFloat = 1.0
     flow: NonNegativeFloat = 1.0
     sigma: NonNegativeFloat = 0.1
     trust: NonNegativeFloat = 0.5
+    # without
+    radial: NonNegativeFloat = 1.0
+    closure: NonNegativeFloat = 0.02
+    temporal: NonNegativeFloat = 0.1
+    photometric: NonNegativeFloat = 1.0
+    smoothness: NonNegativeFloat = 0.05
+    collapse: NonNegativeFloat = 0.05
+    steadiness: NonNegativeFloat = 0.05
+    self_sigma: NonNegativeFloat = 0.01
+    self_trust: NonNegativeFloat = 0.05
+
+
+class Radial(Section):
+    rings: int = Field(8, ge=1, le=64)
+    sectors: int = Field(12, ge=1, le=128)
+    decay: float = Field(-0.3, ge=-1, le=1)
+    scales: int = Field(2, ge=1, le=4)
+
+
+class Mix(Section):
+    """The chance that a window comes from each source, in any unit."""
+
+    simulation: NonNegativeFloat = 0.0
+    unlabelled_simulation: NonNegativeFloat = 0.0
+    recordings: NonNegativeFloat = 0.0
+    mvsec: NonNegativeFloat = 0.0
+    dsec: NonNegativeFloat = 0.0
+
+
+class RecordingFile(Section):
+    """The arguments of `open_events`."""
+
+    path: str
+    size: tuple[int, int] | None = None
+    topic: str | None = None
+    start: float | None = None
+    duration: float | None = None
+    time_unit: str | None = None
+    columns: str | None = None
+
+
+class MvsecFiles(Section):
+    data: str
+    truth: str
+
+
+class DsecFolders(Section):
+    events: str
+    flow: str | None = None
 
 
 class Recipe(Section):
-    """config/default.yaml explains each key."""
-
     network: Architecture = Architecture()
-    seed: NonNegativeInt = 0
+    start: Literal["scratch", "shipped"] = "scratch"
+    seed: int = Field(0, ge=0, lt=2**31)
     steps: PositiveInt = 1000
     minutes: PositiveFloat | None = None
-    batch: PositiveInt = 8
+    clock: Literal["wall", "cpu"] = "wall"
+    batch: int = Field(8, ge=1, le=1024)
     learning_rate: PositiveFloat = 2e-3
+    schedule: Literal["one-cycle", "cosine", "piecewise"] = "one-cycle"
     warm_up: float = Field(0.1, gt=0, lt=1)
     weight_decay: NonNegativeFloat = 0.01
-    clip: PositiveFloat = 1.0
-    precision: Literal["fp32", "bf16"] = "fp32"
+    clip: PositiveFloat | None = 1.0
+    precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    mix: Mix = Mix(simulation=1)
     scenes: SceneMix = SceneMix()
-    pool: PositiveInt = 64
-    visits: PositiveInt = 10
+    simulated_frames: Share = 0.0
+    recordings: list[RecordingFile] = []
+    mvsec: list[MvsecFiles] = []
+    dsec: list[DsecFolders] = []
+    intervals: list[PositiveInt] = Field([1, 4], min_length=1)
+    windows_per_file: PositiveInt = 1000
+    held_out: float = Field(0.0, ge=0, le=0.5)
+    crop: Share = 0.5
+    pool: int = Field(64, ge=1, le=4096)
+    visits: int = Field(10, ge=1, le=1000)
     loss: LossWeights = LossWeights()
-    validation_windows: PositiveInt = 128
+    radial: Radial = Radial()
+    validation_windows: int = Field(128, ge=1, le=4096)
     validate_every: PositiveInt = 2000
 
+    @field_validator("network", mode="before")
+    @classmethod
+    def _named(cls, network: object) -> object:
+        return {"name": network} if isinstance(network, str) else network
 
-def load_recipe(name: str, **overrides: object) -> Recipe:
-    """`name` is that of a shipped recipe, or a path."""
-    shipped = {path.stem: path for path in sorted(CONFIG.glob("*.yaml")) if path.stem != "flow"}
-    path = shipped.get(name, Path(name))
-    if not path.is_file():
-        raise RadflowError(f"there is no recipe {name!r}: give a YAML file or one of {', '.join(shipped)}")
+    @field_validator("scenes")
+    @classmethod
+    def _chances(cls, scenes: SceneMix) -> SceneMix:
+        for name, chance in asdict(scenes).items():
+            if not 0 <= chance <= 1:
+                raise ValueError(f"{name} must be between 0 and 1")
+        return scenes
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validated(kind: type[Model], keys: Mapping[str, Any], what: str, help_text: str) -> Model:
     try:
-        keys = yaml.safe_load(path.read_bytes())
+        return kind.model_validate(keys)
+    except ValidationError as error:
+        faults = error.errors()
+        # A grid fails as either kind; the kind that it was meant to be has the fault worth telling.
+        network = keys.get("network")
+        grid = network.get("grid") if isinstance(network, dict) else None
+        meant = grid_kind(grid if isinstance(grid, dict) else {}).__name__
+        fault = next((fault for fault in faults if meant in fault["loc"]), faults[0])
+        key = ".".join(str(part) for part in fault["loc"] if part != meant)
+        unknown = fault["type"] in ("extra_forbidden", "unexpected_keyword_argument")
+        cause = "there is no such key" if unknown else fault["msg"].lower()
+        raise RadflowError(f"{what} key {key!r}: {cause}; {help_text}") from error
+
+
+def find_yaml(name: str, folder: Path, what: str) -> Path:
+    """`name` is that of a file shipped in `folder`, or a path."""
+    shipped = {path.stem: path for path in sorted(folder.glob("*.yaml")) if path.stem != "flow"}
+    path = shipped.get(name, Path(name).expanduser())
+    if not path.is_file():
+        raise RadflowError(f"there is no {what} {name!r}: give a YAML file or one of {', '.join(shipped)}")
+    return path
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML alone would let the second of two equal keys win unnoticed."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        for key, count in Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)).items():
+            if count > 1:
+                raise yaml.YAMLError(f"it gives the key {key!r} twice")
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_YAML_BYTES:
+        raise RadflowError(f"{path} is over 1 MiB, so it is not a YAML file of ours: check the path")
+    try:
+        keys = yaml.load(path.read_bytes(), _Loader)
     except yaml.YAMLError as error:
         raise RadflowError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(keys, dict):
-        raise RadflowError(f"{path} must hold keys and values, as {shipped['default']} does")
-    try:
-        return Recipe.model_validate(keys | overrides)
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        raise RadflowError(
-            f"recipe key {key!r}: {first['msg'].lower()}; {shipped['default']} shows them all"
-        ) from error
+        raise RadflowError(f"{path} must hold keys and values, as {CONFIG / 'default.yaml'} does")
+    return keys
+
+
+def merged(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Sections change key by key. A grid belongs to its network, and a mix is one whole."""
+    result = dict(keys)
+    for key, value in changes.items():
+        old = result.get(key)
+        if key == "network":
+            old, value = ({"name": part} if isinstance(part, str) else part for part in (old, value))
+        if isinstance(old, dict) and isinstance(value, dict) and key not in ("grid", "mix"):
+            is_another = key == "network" and value.get("name") not in (None, old.get("name", "default"))
+            value = merged(old | {"grid": None} if is_another else old, value)
+        result[key] = value
+    return result
+
+
+def load_recipe(name: str, **changes: Any) -> Recipe:
+    """`name` is that of a shipped recipe, or a path. With the key `base`, a file only changes a shipped recipe."""
+    keys = read_yaml(find_yaml(name, CONFIG, "recipe"))
+    if (base := keys.pop("base", None)) is not None:
+        keys = merged(read_yaml(find_yaml(str(base), CONFIG, "recipe")), keys)
+    help_text = f"default.yaml and label-free.yaml in {CONFIG} show them all"
+    return validated(Recipe, merged(keys, changes), "recipe", help_text)

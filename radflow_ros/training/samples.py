@@ -1,91 +1,107 @@
-"""Labelled windows to learn from."""
+"""Windows as the network and the losses take them."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.random import Generator
+import torch
+from torch import Tensor
 
-from radflow_ros.events.batch import NS_PER_S, Events, Size
-from radflow_ros.events.buffer import RingBuffer
-from radflow_ros.events.hot_pixels import HotPixelFilter
-from radflow_ros.flow.grid import Floats, Grid, extent
+from radflow_ros.events.batch import Size
+from radflow_ros.flow.fit import NEWEST
+from radflow_ros.flow.grid import AnyGrid, CartesianGrid, Floats, Grid, extent
+from radflow_ros.flow.lattice import LATTICE
 from radflow_ros.flow.voxel import Voxeliser
-from radflow_ros.settings import Settings
-from radflow_ros.simulation.clip import Clip
+from radflow_ros.training.windows import LABELS, Window
 
-LABELS = (64, 80)  # rows and columns at which the truth is taken
-NEWEST = 0.3  # The part of a window whose events mark where flow matters.
+EVIDENCE = CartesianGrid(*LATTICE)  # The label-free losses judge on this grid, however coarse the network's own is.
+POINTS = 4096  # events that the temporal loss warps
 
 
-@dataclass(frozen=True)
-class Sample:
+class Labels(NamedTuple):
+    """Each (channels, *LABELS)."""
+
+    motion: Tensor  # as in `Estimate`
+    flow: Tensor  # likewise
+    weight: Tensor  # about the number of pixels with a new event
+    known: Tensor  # 1 where there is ground truth
+
+
+class Evidence(NamedTuple):
+    """What a window itself says of its motion. Times are τ, from -1 at the window's start to 0 at its end."""
+
+    bins: Tensor  # the voxel on the EVIDENCE grid
+    points: Tensor  # (4, POINTS): x and y as in `cell_centres`, τ, and polarity: ±1, or 0 for no event
+    frames: Tensor  # (2, *LATTICE): grey, from 0 to 1
+    frame_times: Tensor  # (2); equal without frames
+
+
+class Sample(NamedTuple):
     voxel: Floats
     extent: Floats
-    motion: Floats  # (2, *LABELS), as in `Estimate`
-    flow: Floats  # likewise
-    weight: Floats  # (1, *LABELS): about the number of pixels with a new event
+    target: Labels | Evidence
 
 
-@lru_cache(maxsize=16)
-def _voxeliser(grid: Grid, size: Size) -> Voxeliser:
+@lru_cache(maxsize=32)
+def _voxeliser(grid: AnyGrid, size: Size) -> Voxeliser:
     return Voxeliser(grid, size)
 
 
-def simulated_sample(clip: Clip, grid: Grid, erasing: Generator | None = None) -> Sample:
-    """The whole clip as one window, prepared as the estimator prepares it."""
-    size, end_ns = clip.size, round(clip.seconds * NS_PER_S)
-    events = clip.events() if erasing is None else _erased(clip.events(), size, erasing)
-    buffer = RingBuffer(len(events) + 1)
-    buffer.append(events)
-    events = HotPixelFilter(size)(buffer.window(0, end_ns, Settings.max_window_events))
-    newest = events[int(np.searchsorted(events.t, (1 - NEWEST) * end_ns)) :]
+def _voxel(window: Window, grid: AnyGrid) -> Floats:
+    return _voxeliser(grid, window.size)(window.events, 0, window.span_ns).copy()
+
+
+def sample(window: Window, grid: AnyGrid) -> Sample:
+    target = _evidence(window) if window.truth is None else _labels(window, window.truth)
+    return Sample(_voxel(window, grid), extent(window.size), target)
+
+
+def _labels(window: Window, truth: Floats) -> Labels:
+    size, newest = window.size, window.since((1 - NEWEST) * window.span_ns)
     active = np.zeros(size[::-1], np.float32)
     active[newest.y, newest.x] = size[0] * size[1] / (LABELS[0] * LABELS[1])
-    motion, flow = _truth(clip)
     weight = cv2.resize(active, LABELS[::-1], interpolation=cv2.INTER_AREA)[None]
-    return Sample(_voxeliser(grid, size)(events, 0, end_ns).copy(), extent(size), motion, flow, weight)
-
-
-def _truth(clip: Clip) -> tuple[Floats, Floats]:
-    axes = [(np.arange(count) + 0.5) * side / count - 0.5 for count, side in zip(LABELS[::-1], clip.size, strict=True)]
-    tau = np.append(np.linspace(-1, 0, 7), -1e-4)
-    path = clip.scene.track(np.stack(np.meshgrid(*axes), axis=-1), clip.seconds, list((1 + tau) * clip.seconds))
-    flow, path, tau = (path[-2] - path[-1]) / 1e-4, path[:-1], tau[:-1, None, None, None]
-    # Events come in proportion to speed, so the straight path that lines them up leans to the fast moments.
-    weight = np.linalg.norm(np.diff(path, axis=0), axis=-1, keepdims=True) + 1e-6
-    path, tau = (path[1:] + path[:-1]) / 2, (tau[1:] + tau[:-1]) / 2
-    tau = tau - (weight * tau).sum(axis=0) / weight.sum(axis=0)
-    slope = (weight * tau * (path - path[-1])).sum(axis=0) / (weight * tau * tau).sum(axis=0)
-    motion, flow = (
-        np.clip(field / clip.size, -0.3, 0.3).transpose(2, 0, 1).astype(np.float32) for field in (slope, flow)
+    known, truth = np.isfinite(truth[:1]), np.nan_to_num(truth).clip(-0.3, 0.3)
+    return Labels(
+        *(torch.tensor(field, dtype=torch.float32) for field in (truth[:2], truth[2:], weight * known, known))
     )
-    return motion, flow
 
 
-def _erased(events: Events, size: Size, rng: Generator) -> Events:
-    """Random erasing: a box sees nothing. Some boxes span the image, like the dead margins of a cropped recording."""
-    if rng.random() > 0.25:
-        return events
-    centre, half = rng.uniform(0, 1, 2) * size, rng.uniform(0.03, 0.15, 2) * size
-    if rng.random() < 0.4:
-        axis = rng.integers(2)
-        centre[axis], half[1 - axis] = rng.integers(2) * size[axis], max(size)
-    return events[(np.abs(events.x - centre[0]) > half[0]) | (np.abs(events.y - centre[1]) > half[1])]
+def _evidence(window: Window) -> Evidence:
+    if window.noisy is not None:  # They stand still, so they would pull the flow towards zero.
+        window = replace(window, events=window.events[~window.noisy[window.events.y, window.events.x]])
+    (width, height), events = window.size, window.events
+    some = events[np.linspace(0, len(events), min(len(events), POINTS), endpoint=False).astype(int)]
+    points = np.zeros((4, POINTS), np.float32)
+    places = (some.x + 0.5) / width - 0.5, (some.y + 0.5) / height - 0.5
+    points[:, : len(some)] = *places, some.t / window.span_ns - 1, 2 * some.p - 1
+    frames, times = np.zeros((2, *LATTICE), np.float32), np.zeros(2, np.float32)
+    for i, (t_ns, image) in enumerate(window.frames):
+        frames[i] = cv2.resize(image, LATTICE[::-1], interpolation=cv2.INTER_AREA) / 255
+        times[i] = t_ns / window.span_ns - 1
+    return Evidence(*map(torch.from_numpy, (_voxel(window, EVIDENCE), points, frames, times)))
 
 
-def flipped(sample: Sample, across: bool, down: bool) -> Sample:
-    voxel = sample.voxel[..., ::-1] if across != down else sample.voxel
-    voxel = np.roll(voxel, voxel.shape[-1] // 2, axis=-1) if across else voxel
-    motion, flow, weight = (flipped_field(field, across, down) for field in (sample.motion, sample.flow, sample.weight))
-    return Sample(np.ascontiguousarray(voxel), sample.extent, motion, flow, weight)
+def flipped(sample: Sample, grid: AnyGrid, across: bool, down: bool) -> Sample:
+    voxel, target = sample.voxel, sample.target
+    if isinstance(grid, Grid):
+        voxel = voxel[..., ::-1] if across != down else voxel
+        voxel = np.roll(voxel, voxel.shape[-1] // 2, axis=-1) if across else voxel
+    else:
+        voxel = voxel[:, :: -1 if down else 1, :: -1 if across else 1]
+    sign, axes = torch.tensor([1 - 2 * across, 1 - 2 * down, 1, 1])[:, None], [1] * down + [2] * across
+    if isinstance(target, Labels):
+        motion, flow, weight, known = (field.flip(axes) for field in target)
+        target = Labels(motion * sign[:2, None], flow * sign[:2, None], weight, known)
+    else:
+        target = Evidence(target.bins.flip(axes), target.points * sign, target.frames.flip(axes), target.frame_times)
+    return Sample(np.ascontiguousarray(voxel), sample.extent, target)
 
 
-def flipped_field(field: Floats, across: bool, down: bool) -> Floats:
-    """A field of two channels is one of vectors."""
+def flipped_motion(motion: Floats, across: bool, down: bool) -> Floats:
     sign = np.array([-1 if across else 1, -1 if down else 1])
-    field = field[:, :: sign[1], :: sign[0]]
-    return np.ascontiguousarray(field * sign[:, None, None] if len(field) == 2 else field, np.float32)
+    return np.ascontiguousarray(motion[:, :: sign[1], :: sign[0]] * sign[:, None, None], np.float32)

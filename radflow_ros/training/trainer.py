@@ -2,46 +2,53 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
+from torch import Tensor
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.simulation.random_scenes import random_clip
+from radflow_ros.training.batches import Batch, Batcher
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.networks.unet import Reduced
-from radflow_ros.training.pool import Batch, Batcher, Pool
+from radflow_ros.training.data import Data
+from radflow_ros.training.losses.label_free import label_free_losses
+from radflow_ros.training.losses.supervised import supervised_losses
+from radflow_ros.training.monitor import Monitor
+from radflow_ros.training.networks.estimate import Estimate
+from radflow_ros.training.networks.layers import Reduced
+from radflow_ros.training.pool import Pool
 from radflow_ros.training.recipe import Recipe
-from radflow_ros.training.samples import simulated_sample
-from radflow_ros.training.supervised_loss import supervised_losses
+from radflow_ros.training.samples import Labels, sample
+from radflow_ros.training.schedules import SCHEDULES
+from radflow_ros.training.team import Team
 from radflow_ros.training.validation import Validation
 
-log = logging.getLogger(__name__)
+CHECKPOINT = "checkpoint.pt"
+SAVING_SHARE = 0.05  # of the time, at most: a large network's checkpoint does not follow every pool
 
 
-def one_cycle(progress: float, peak_at: float) -> float:
-    """The learning rate over its peak: linearly up from a twenty-fifth, then linearly down to zero."""
-    return 0.04 + 0.96 * progress / peak_at if progress < peak_at else (1 - progress) / (1 - peak_at)
+def mixed_type(precision: str, device: torch.device) -> torch.dtype | None:
+    """A CPU trains FP16 recipes in FP32, since few have the instructions."""
+    return {"bf16": torch.bfloat16, "fp16": torch.float16 if device.type == "cuda" else None}.get(precision)
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, out: Path, start: Checkpoint | None = None) -> None:
+    def __init__(self, recipe: Recipe, data: Data, out: Path, team: Team, start: Checkpoint | None = None) -> None:
         """`start` gives the first weights; if it holds a run's state, that run goes on."""
-        self.recipe, self.out = recipe, out
-        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.recipe, self.data, self.out, self.team = recipe, data, out, team
         torch.manual_seed(recipe.seed)
-        self.network = (start.network() if start else recipe.network.build()).to(device)
+        self.network = (start.network(recipe.network.heads) if start else recipe.network.build()).to(team.device)
+        mixed = mixed_type(recipe.precision, team.device)
         for part in self.network.modules():
-            if isinstance(part, Reduced) and recipe.precision == "bf16":
-                part.mixed = torch.bfloat16
+            if isinstance(part, Reduced):
+                part.mixed = mixed
+        self.scaler = torch.amp.GradScaler(team.device.type, enabled=mixed == torch.float16)
         self.optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=recipe.weight_decay, fused=True)
-        self.batcher = Batcher(recipe.network.grid, device)
+        self.batcher = Batcher(recipe.network, team.device)
         self.earlier_runs = start.history if start else []
         self.pools, self.steps, self.seconds = 0, 0, 0.0
         self.figures: dict[str, float] = {}
@@ -50,64 +57,87 @@ class Trainer:
             self.pools, self.steps, self.seconds = start.run["pools"], own["steps"], own["seconds"]
             self.figures = own["validation"]
             self.optimiser.load_state_dict(start.run["optimiser"])
+            self.scaler.load_state_dict(start.run.get("scaler") or self.scaler.state_dict())
+        self._shared = team.shared(self.network)
+        self._clock = time.process_time if recipe.clock == "cpu" else time.monotonic
+        self._next_save = 0.0
 
     @property
     def progress(self) -> float:
         budget = 60 * self.recipe.minutes if self.recipe.minutes else math.inf
         return min(max(self.steps / self.recipe.steps, self.seconds / budget), 1)
 
-    def run(self) -> Checkpoint:
-        recipe = self.recipe
-        validation = Validation(recipe.validation_windows, recipe.network.grid, self.batcher)
-        shape = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-        with (
-            SummaryWriter(self.out / "curves", purge_step=self.steps + 1) as curves,
-            tqdm(desc="training", total=1.0, initial=self.progress, bar_format=shape, disable=None) as bar,
-        ):
+    def run(self, validation: Validation | None = None) -> Checkpoint:
+        every = self.recipe.validate_every
+        with Monitor(self.out, self.steps, self.progress, self.team.leads) as monitor:
             while self.progress < 1:
-                validations = self.steps // recipe.validate_every
-                for name, value in self._learn_from_pool().items():
-                    curves.add_scalar(f"loss/{name}", value, self.steps)
-                if self.steps // recipe.validate_every > validations or self.progress == 1:
+                validations = self.steps // every
+                monitor.losses(self._learn_from_pool(monitor), self.steps)
+                if validation and (self.steps // every > validations or self.progress == 1):
                     self.figures = validation(self.network)
-                    for name, value in self.figures.items():
-                        curves.add_scalar(f"relative_error/{name}", value, self.steps)
-                    report = ", ".join(f"{name} {value:.3f}" for name, value in self.figures.items())
-                    bar.write(f"step {self.steps}: relative error on {report}")
-                self._checkpoint(with_run=True).save(self.out / "checkpoint.pt")
-                bar.update(self.progress - bar.n)
+                    monitor.validation(self.figures, validation.picture(self.network), self.steps)
+                if self.team.leads and (time.monotonic() >= self._next_save or self.progress == 1):
+                    began = time.monotonic()
+                    self._checkpoint(with_run=True).save(self.out / CHECKPOINT)
+                    self._next_save = began + (time.monotonic() - began) / SAVING_SHARE
         return self._checkpoint(with_run=False)
 
-    def _learn_from_pool(self) -> dict[str, float]:
-        recipe, began = self.recipe, time.monotonic() - self.seconds
-        rng = np.random.default_rng([recipe.seed, self.pools])
-        numbers = range(self.pools * recipe.pool, (self.pools + 1) * recipe.pool)
-        clips = (random_clip(recipe.seed + 1, number, recipe.scenes) for number in numbers)
-        pool = Pool([simulated_sample(clip, recipe.network.grid, erasing=rng) for clip in clips], self.batcher, rng)
-        losses = []
+    def _learn_from_pool(self, monitor: Monitor) -> dict[str, float]:
+        recipe, began, number = self.recipe, self._clock() - self.seconds, self.pools + self.team.rank
+        rng = np.random.default_rng([recipe.seed, number])
+        pool = Pool([sample(window, self.batcher.grid) for window in self.data.windows(number, rng)], self.batcher, rng)
+        losses = defaultdict(list)
+        self.network.train()
         for batch in pool.batches(recipe.visits, recipe.batch):
-            losses.append(self._step(batch, pool))
-            self.steps, self.seconds = self.steps + 1, time.monotonic() - began
+            estimate = self._shared(batch.inputs)
+            for name, value in self._learn(estimate, batch).items():
+                losses[name].append(value)
+            if "prior" in self.network.INPUTS:
+                pool.remember(estimate.motion)
+            self.steps, self.seconds = self.steps + 1, self.team.largest(self._clock() - began)
+            monitor.advance(self.progress)
             if self.progress == 1:
                 break
-        self.pools += 1
-        return {name: float(np.mean([terms[name] for terms in losses])) for name in losses[0]}
+        self.pools += self.team.size
+        return {name: float(np.mean(values)) for name, values in losses.items()}
 
-    def _step(self, batch: Batch, pool: Pool) -> dict[str, float]:
-        recipe = self.recipe
-        estimate = self.network.improve(batch.products, batch.prior)
-        terms = supervised_losses(estimate, batch.motion, batch.flow, batch.weight, batch.extent)
+    def _learn(self, estimate: Estimate, batch: Batch) -> dict[str, float]:
+        recipe, terms = self.recipe, self._losses(estimate, batch)
+        count, scaler = len(estimate.motion), self.scaler
+        loss = torch.stack([getattr(recipe.loss, name) * (term.sum() / count) for name, term in terms.items()]).sum()
         self.optimiser.zero_grad()
-        torch.stack([getattr(recipe.loss, name) * term.mean() for name, term in terms.items()]).sum().backward()
-        if not torch.nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip, foreach=True).isfinite():
-            raise RadflowError(
-                f"the loss stopped being a number at step {self.steps + 1}: lower learning_rate; "
-                f"any checkpoint in {self.out} is from before"
-            )
-        self.optimiser.param_groups[0]["lr"] = recipe.learning_rate * one_cycle(self.progress, recipe.warm_up)
-        self.optimiser.step()
-        pool.remember(estimate.motion)
-        return {name: term.mean().item() for name, term in terms.items()}
+        scaler.scale(loss).backward()
+        scaler.unscale_(self.optimiser)
+        norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip or math.inf, foreach=True)
+        # In FP16 a gradient overflows now and then by design: the scaler skips that step.
+        if self.team.largest(not (loss.isfinite() and (norm.isfinite() or scaler.is_enabled()))):
+            raise self._diverged()
+        rate = recipe.learning_rate * SCHEDULES[recipe.schedule](self.progress, recipe.warm_up)
+        self.optimiser.param_groups[0]["lr"] = rate
+        scaler.step(self.optimiser)
+        scaler.update()
+        return {"total": loss.item(), "learning_rate": rate} | {
+            name: term.mean().item() for name, term in terms.items()
+        }
+
+    def _losses(self, estimate: Estimate, batch: Batch) -> dict[str, Tensor]:
+        # A place that is not a number must not reach the losses, which index by it.
+        if self.team.largest(not estimate.motion.isfinite().all()):
+            raise self._diverged()
+        terms = {}
+        for rows, target in batch.targets:
+            part, extent = estimate.rows(rows), batch.inputs.extent[rows]
+            if isinstance(target, Labels):
+                terms |= supervised_losses(part, target, extent)
+            else:
+                terms |= label_free_losses(part, target, extent, self.recipe)
+        return terms
+
+    def _diverged(self) -> RadflowError:
+        return RadflowError(
+            f"the loss stopped being a number (NaN) at step {self.steps + 1}: lower learning_rate; "
+            f"any checkpoint in {self.out} is from before"
+        )
 
     def _checkpoint(self, with_run: bool) -> Checkpoint:
         own = {
@@ -116,6 +146,8 @@ class Trainer:
             "seconds": self.seconds,
             "validation": self.figures,
         }
-        run = {"pools": self.pools, "optimiser": self.optimiser.state_dict()} if with_run else None
+        run = {"pools": self.pools, "optimiser": self.optimiser.state_dict(), "scaler": self.scaler.state_dict()}
         weights = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}
-        return Checkpoint(self.recipe.network, weights, [*self.earlier_runs, own], run)
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise self._diverged()
+        return Checkpoint(self.recipe.network, weights, [*self.earlier_runs, own], run if with_run else None)

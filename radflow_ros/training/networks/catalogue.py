@@ -2,26 +2,78 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.flow.grid import Grid
+from radflow_ros.flow.grid import AnyGrid, CartesianGrid, Grid
+from radflow_ros.flow.lattice import SECTOR_STRIDES
 from radflow_ros.training.networks.deblur_net import DeblurNet
+from radflow_ros.training.networks.estimate import Network
+from radflow_ros.training.networks.pwc import IrrPwc, Pwc
+from radflow_ros.training.networks.radial_swin import RadialSwin
+from radflow_ros.training.networks.raft import Raft
 
-NETWORKS = {"default": DeblurNet}
+# Each with the grid that it reads unless told otherwise.
+NETWORKS: dict[str, tuple[Callable[[Architecture], Network], AnyGrid]] = {
+    "default": (DeblurNet, Grid()),
+    "radial-swin": (RadialSwin, Grid(rings=32, sectors=48)),
+    "pwc": (Pwc, CartesianGrid()),
+    "irr-pwc": (IrrPwc, CartesianGrid()),
+    "raft": (Raft, CartesianGrid()),
+}
+MAX_WIDTH, MAX_ITERATIONS, MAX_BINS, MAX_CELLS = 4, 64, 33, 2**20
+MAX_SWIN_CELLS = 96 * 256  # Its attention grows with their square.
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """All that is needed, besides the weights, to build a network again."""
+    """All that is needed, besides the weights, to build a network again. config/default.yaml explains the fields."""
 
     name: str = "default"
     width: float = 1.0
-    grid: Grid = field(default_factory=Grid)
+    grid: Grid | CartesianGrid | None = None
+    heads: Literal[1, 4] = 1
+    iterations: int = 12
 
     def __post_init__(self) -> None:
         if self.name not in NETWORKS:
             raise RadflowError(f"there is no network {self.name!r}: choose from {', '.join(NETWORKS)}")
+        object.__setattr__(self, "grid", self.voxel_grid)  # What is stored must not depend on a later default.
+        for key, holds, demand in self._demands():
+            if not holds:
+                raise RadflowError(f"network.{key} of {self.name} must {demand}")
 
-    def build(self) -> DeblurNet:
-        return NETWORKS[self.name](self.grid, self.width)
+    @property
+    def voxel_grid(self) -> AnyGrid:
+        return self.grid or NETWORKS[self.name][1]
+
+    @property
+    def has_kernels(self) -> bool:
+        """Whether `flow/measurer.py` can measure for it. The logarithm there holds for r0 down to a ninth."""
+        return self.name == "default" and isinstance(self.grid, Grid) and self.grid.r0 >= 1 / 9
+
+    def build(self) -> Network:
+        return NETWORKS[self.name][0](self)
+
+    def _demands(self) -> list[tuple[str, bool, str]]:
+        grid, own = self.voxel_grid, NETWORKS[self.name][1]
+        bins, rows, columns = grid.shape
+        most = MAX_SWIN_CELLS if self.name == "radial-swin" else MAX_CELLS
+        demands = [
+            ("width", 0 < self.width <= MAX_WIDTH, f"be above 0 and at most {MAX_WIDTH}"),
+            ("iterations", 1 <= self.iterations <= MAX_ITERATIONS, f"be 1 to {MAX_ITERATIONS}"),
+            ("grid.bins", 4 <= bins <= MAX_BINS, f"be 4 to {MAX_BINS}"),
+            ("grid", min(rows, columns) >= 2 and rows * columns <= most, f"have 2×2 to {most:,} cells"),
+        ]
+        if isinstance(grid, Grid):
+            demands += [("grid.r0", grid.r0 > 0, "be above 0"), ("grid.sectors", columns % 2 == 0, "be even")]
+        if self.name == "default":
+            enough = isinstance(grid, CartesianGrid) or columns >= SECTOR_STRIDES[-1]
+            return [*demands, ("grid.sectors", enough, f"be at least {SECTOR_STRIDES[-1]}")]
+        if isinstance(own, Grid):
+            fits = isinstance(grid, Grid) and (rows <= 8 or rows % 4 == columns % 4 == 0)
+            return [*demands, ("grid", fits, "have rings and sectors that are multiples of 4")]
+        fits = isinstance(grid, CartesianGrid) and min(rows, columns) >= 64
+        return [*demands, ("grid", fits, "have at least 64 rows and 64 columns")]

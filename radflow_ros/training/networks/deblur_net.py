@@ -2,39 +2,49 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softsign
 
 from radflow_ros.flow import lattice
-from radflow_ros.flow.grid import Grid
-from radflow_ros.flow.lattice import CURVE, LATTICE, MOMENTS, PITCH, PRODUCTS, SCALES, SLOPE
-from radflow_ros.training.networks.estimate import Estimate
+from radflow_ros.flow.lattice import CURVE, LATTICE, MOMENTS, PITCH, PRODUCTS, RIVALS, SCALES, SLOPE
+from radflow_ros.training.networks.cycle_heads import CycleHeads
+from radflow_ros.training.networks.estimate import Estimate, Inputs, Network
+from radflow_ros.training.networks.layers import Reduced, channels, convolution, quiet_head
 from radflow_ros.training.networks.measure import Measure
+from radflow_ros.training.networks.rivals import Contest
 from radflow_ros.training.networks.solve import SUPPORTS, Solve
-from radflow_ros.training.networks.unet import Reduced, UNet, convolution, quiet_head
+from radflow_ros.training.networks.unet import UNet
+
+if TYPE_CHECKING:
+    from radflow_ros.training.networks.catalogue import Architecture
 
 CANDIDATES = SUPPORTS + 1
 QUIET = 1e-4  # an energy below that of a single event
 OUTPUTS = (CANDIDATES, CANDIDATES, 2, 2, 1, 1, 1, 1)
 
 
-class DeblurNet(nn.Module):
+class DeblurNet(Network):
     """Inside, motion is in lattice cells a window."""
 
+    INPUTS = ("voxel", "prior", "extent")
     cells: Tensor
     step_units: Tensor
 
-    def __init__(self, grid: Grid, width: float = 1.0) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        widths = [max(8, 8 * round(width * channels / 8)) for channels in (32, 48, 64, 64)]
+        grid, widths = architecture.voxel_grid, channels(architecture.width, 32, 48, 64, 64)
         self.measure, self.solve = Measure(grid), Solve()
         inputs = SCALES * (len(PRODUCTS) + 8)
         self.describe = Reduced(nn.Sequential(convolution(inputs, widths[0], 1), convolution(widths[0], widths[0])))
         self.weigh = quiet_head(widths[0], 2 * SCALES + 1)
-        inputs = widths[0] + 4 * CANDIDATES + 2 * SUPPORTS + 4
+        inputs = widths[0] + 4 * CANDIDATES + 2 * SUPPORTS + 4 + Contest.FEATURES
         self.decide = Reduced(UNet(inputs, widths))
         self.head = quiet_head(widths[0], sum(OUTPUTS))
+        self.contest = Contest(widths[0])
+        self.cycle = CycleHeads(widths[0]) if architecture.heads == 4 else None
         self.register_buffer("cells", torch.tensor(LATTICE[::-1]).float()[:, None, None], persistent=False)
         # A path that is off by δ·τ + ε·τ·(τ + 1) leaves these multiples of -∇M₀·δ in M₁ and of -∇M₀·ε in M₂.
         (tau, share), basis = lattice.bin_times(grid), lattice.time_basis(grid)
@@ -42,12 +52,12 @@ class DeblurNet(nn.Module):
         step_units = -(2.0 ** torch.arange(SCALES))[:, None] / response
         self.register_buffer("step_units", step_units[:, :, None, None], persistent=False)
 
-    def forward(self, voxel: Tensor, prior: Tensor, extent: Tensor) -> Estimate:
-        return self.improve(self.measure(voxel, prior, extent), prior)
-
-    def improve(self, products: Tensor, prior: Tensor) -> Estimate:
-        """The half of a round that has weights. `products` were measured along `prior`."""
-        motion = prior * self.cells
+    def forward(self, inputs: Inputs) -> Estimate:
+        voxel, prior, extent, measured = inputs
+        measured = self.measure(voxel, prior, extent) if measured is None else measured
+        products, leads = measured.split([SCALES * len(PRODUCTS), 2 * len(RIVALS)], dim=1)
+        products, motion = products.unflatten(1, (SCALES, -1)), prior * self.cells
+        standings = self.contest.standings(leads, motion)
         equations = products[:, :, :7]
         energy = products[:, :, 7 : 7 + MOMENTS].sum(dim=2, keepdim=True) + QUIET
         trace = products[:, :, :1] + products[:, :, 2:3]
@@ -66,9 +76,13 @@ class DeblurNet(nn.Module):
 
         log_speed = (motion.square().sum(dim=1, keepdim=True) + 0.05).log() / 2
         seen = [2 * softsign(steps).flatten(1, 2), 2 * softsign(changes / 2).flatten(1, 2), softsign(motion / 4)]
-        decision = self.decide(torch.cat([features, *seen, *posedness, log_speed / 2, torch.sigmoid(shared)], dim=1))
+        seen += [*posedness, log_speed / 2, torch.sigmoid(shared), standings.features]
+        decision = self.decide(torch.cat([features, *seen], dim=1))
         mix, blend, nudge, bend, reach, growth, log_sigma, trust = self.head(decision).split(OUTPUTS, dim=1)
         motion = motion + 2 * torch.sigmoid(reach) * (mix.softmax(dim=1)[:, :, None] * steps).sum(dim=1) + nudge
+        motion = self.contest(decision, standings, motion)
         flow = motion * (1 + growth) + (0.3 * blend[:, :, None] * changes).sum(dim=1) + bend
         log_sigma = log_sigma + torch.tensor(PITCH).log()
-        return Estimate(motion / self.cells, flow / self.cells, log_sigma, trust)
+        motion = motion / self.cells
+        cycle = self.cycle(decision, motion, extent) if self.cycle and self.training else None
+        return Estimate(motion, flow / self.cells, log_sigma, trust, cycle=cycle)

@@ -1,8 +1,23 @@
-"""What a round of any network returns."""
+"""What a round of any network takes and returns. `flow/model_file.py` describes the same for the exported graph."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, nn
+
+
+class Inputs(NamedTuple):
+    voxel: Tensor
+    prior: Tensor  # the last round's motion, of the lattice's FIELD shape
+    extent: Tensor
+    measured: Tensor | None = None  # what the default network would measure, where the CPU kernels already have
+
+
+class Cycle(NamedTuple):
+    """The paper's other three flows, in the units of `motion` and at the window's end. Together they undo it."""
+
+    scaling: Tensor  # radial, one value a sector
+    rotation: Tensor  # angular, likewise
+    backward: Tensor  # what is left
 
 
 class Estimate(NamedTuple):
@@ -12,3 +27,16 @@ class Estimate(NamedTuple):
     flow: Tensor  # likewise: the velocity at the window's end
     log_sigma: Tensor  # the flow's expected endpoint error, in r_max
     trust: Tensor  # the log odds that the flow's error is under half of the true speed
+    drafts: tuple[Tensor, ...] = ()  # while training: the motion at each earlier level or iteration
+    cycle: Cycle | None = None  # while training with four heads
+
+    def rows(self, rows: list[int]) -> "Estimate":
+        motion, flow, log_sigma, trust = (field[rows] for field in self[:4])
+        cycle = self.cycle and Cycle(*(field[rows] for field in self.cycle))
+        return Estimate(motion, flow, log_sigma, trust, tuple(draft[rows] for draft in self.drafts), cycle)
+
+
+class Network(nn.Module):
+    """`forward(Inputs) -> Estimate`. The heads that only training needs are under the attribute `cycle`."""
+
+    INPUTS: ClassVar[tuple[str, ...]] = ("voxel",)  # those that it reads

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -24,7 +25,18 @@ def resized(images: Tensor, shape: Sequence[int]) -> Tensor:
     return functional.interpolate(images, size=tuple(shape), mode="bilinear", align_corners=False)
 
 
-def cell_centres(shape: Sequence[int]) -> Tensor:
+def read(images: Tensor, places: Tensor, beyond: str = "border") -> Tensor:
+    """Bilinearly, at `places` (batch, 2, rows, columns) in the units of `cell_centres`."""
+    return functional.grid_sample(images, 2 * places.permute(0, 2, 3, 1), padding_mode=beyond, align_corners=False)
+
+
+def cell_centres(shape: Sequence[int], device: torch.device | None = None) -> Tensor:
     """(2, rows, columns): x and y from the image's centre, in its sides."""
-    y, x = torch.meshgrid(*[(torch.arange(side) + 0.5) / side - 0.5 for side in shape], indexing="ij")
-    return torch.stack([x, y])
+    y, x = np.meshgrid(*[(np.arange(side, dtype="f") + 0.5) / side - 0.5 for side in shape], indexing="ij")
+    return torch.tensor(np.stack([x, y]), device=device)
+
+
+def levelled(voxel: Tensor) -> Tensor:
+    """About as large for any sensor and any contrast, and without outliers."""
+    level = (voxel.square().mean(dim=(1, 2, 3), keepdim=True) + 1e-6).sqrt()
+    return 4 * functional.softsign(voxel / (3 * level))

@@ -1,17 +1,17 @@
-"""Deblurring and measuring as a graph, for GPUs. `flow/deblur.py` and `flow/equations.py` do the same on a CPU."""
+"""Deblurring and measuring as a graph, for GPUs. `flow/measurer.py` does the same on a CPU."""
 
 from __future__ import annotations
-
-import math
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from radflow_ros.flow import lattice
-from radflow_ros.flow.grid import Grid
-from radflow_ros.flow.lattice import FIELD, LATTICE, MEAN, PRODUCTS, SCALES, SECTOR_STRIDES
-from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered, halved, resized
+from radflow_ros.flow.grid import AnyGrid, Grid
+from radflow_ros.flow.lattice import FIELD, LATTICE, MEAN, PITCH, PRODUCTS, SCALES, SECTOR_STRIDES
+from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered, halved, read, resized
+from radflow_ros.training.networks.polar import read_polar, wrapped
+from radflow_ros.training.networks.rivals import Leads
 
 
 class Measure(nn.Module):
@@ -25,44 +25,42 @@ class Measure(nn.Module):
     basis: Tensor
     centres: Tensor
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: AnyGrid) -> None:
         super().__init__()
-        self.grid = grid
-        names = "across_rings", "scale", "across_sectors", "tau", "share", "basis", "centres"
-        tables = *lattice.ring_tables(grid), *lattice.bin_times(grid), lattice.time_basis(grid), cell_centres(LATTICE)
-        for name, table in zip(names, tables, strict=True):
+        self.grid, self.leads = grid, Leads(grid)
+        names = "tau", "share", "basis", "centres", "across_rings", "scale", "across_sectors"
+        ring_tables = lattice.ring_tables(grid) if isinstance(grid, Grid) else ()
+        tables = *lattice.bin_times(grid), lattice.time_basis(grid), cell_centres(LATTICE), *ring_tables
+        for name, table in zip(names, tables, strict=False):
             self.register_buffer(name, torch.as_tensor(table), persistent=False)
 
     def forward(self, voxel: Tensor, motion: Tensor, extent: Tensor) -> Tensor:
-        """(batch, SCALES, len(PRODUCTS), *FIELD)."""
-        return self.pooled_products(self.moments(*self.deblurred(self.density(voxel), motion, extent)))
+        """(batch, MEASURES, *FIELD)."""
+        density = self.density(voxel, extent)
+        path = self.centres + resized(motion, LATTICE)[:, None] * self.tau[:, None, None, None]
+        margin = 0.5 - path.abs()
+        seen = torch.minimum(margin[:, :, 0] * LATTICE[1], margin[:, :, 1] * LATTICE[0]).clamp(0, 1)
+        deblurred = self.read(density.flatten(0, 1)[:, None], path, extent).reshape(seen.shape) * seen
+        straight = self.read(density, self.centres.expand(len(voxel), 1, -1, -1, -1), extent)
+        return torch.cat([*self.pooled_products(self.moments(deblurred, seen)), self.leads(straight, motion)], dim=1)
 
-    def density(self, voxel: Tensor) -> Tensor:
+    def density(self, voxel: Tensor, extent: Tensor) -> Tensor:
+        """Events per lattice cell."""
+        if not isinstance(grid := self.grid, Grid):
+            return voxel * (PITCH**2 * grid.rows * grid.columns / (extent[:, 0] * extent[:, 1]))[:, None, None, None]
         traded = self.across_rings[:-1, None] * (voxel[:, :, 1:] - voxel[:, :, :-1])
         rows = voxel + functional.pad(traded, (0, 0, 0, 1)) - functional.pad(traded, (0, 0, 1, 0))
         rows = rows * self.scale[:, None]
         for stride, share in zip(SECTOR_STRIDES, self.across_sectors, strict=True):
-            wrapped = torch.cat([rows[..., -stride:], rows, rows[..., :stride]], dim=-1)
-            rows = rows + share[:, None] * (wrapped[..., : -2 * stride] + wrapped[..., 2 * stride :] - 2 * rows)
-        return torch.cat([rows[..., -1:], rows, rows[..., :1]], dim=-1)
+            around = wrapped(rows, stride)
+            rows = rows + share[:, None] * (around[..., : -2 * stride] + around[..., 2 * stride :] - 2 * rows)
+        return rows
 
-    def deblurred(self, density: Tensor, motion: Tensor, extent: Tensor) -> tuple[Tensor, Tensor]:
-        """Each bin read along the motion, and whether that place is on the sensor: both (batch, bins, *LATTICE)."""
-        grid = self.grid
-        path = self.centres + resized(motion, LATTICE)[:, None] * self.tau[:, None, None, None]
-        margin = 0.5 - path.abs()
-        seen = torch.minimum(margin[:, :, 0] * LATTICE[1], margin[:, :, 1] * LATTICE[0]).clamp(0, 1)
-        x, y = (path * extent[:, None, :, None, None]).unbind(dim=2)
-        x = torch.where(x.abs() < 1e-7, 1e-7, x)
-        ring = torch.log(1 + torch.sqrt(x * x + y * y) / grid.r0) * grid.rings_per_rho
-        angle = torch.atan(y / x) + torch.where(x < 0, torch.where(y < 0, -math.pi, math.pi), 0.0)
-        places = torch.stack(
-            [angle * (2 * grid.sectors_per_radian / (grid.sectors + 2)), ring * 2 / grid.rings - 1], -1
-        )
-        bins = functional.grid_sample(
-            density.flatten(0, 1)[:, None], places.flatten(0, 1), padding_mode="border", align_corners=False
-        )
-        return bins.reshape(seen.shape) * seen, seen
+    def read(self, images: Tensor, paths: Tensor, extent: Tensor) -> Tensor:
+        """`paths` are (batch, count, 2, *LATTICE), and `images` has one row for each of them."""
+        if isinstance(self.grid, Grid):
+            return read_polar(images, (paths * extent[:, None, :, None, None]).flatten(0, 1), self.grid)
+        return read(images, paths.flatten(0, 1))
 
     def moments(self, bins: Tensor, seen: Tensor) -> Tensor:
         sums = functional.conv2d(bins, self.basis[:, :, None, None])
@@ -70,7 +68,7 @@ class Measure(nn.Module):
         mean = sums[:, :1] / (weights[:, :1] + 1e-3)
         return torch.cat([sums[:, :1], sums[:, 1:] - mean * weights[:, 1:]], dim=1)
 
-    def pooled_products(self, moments: Tensor) -> Tensor:
+    def pooled_products(self, moments: Tensor) -> list[Tensor]:
         pooled = []
         for _ in range(SCALES):
             smooth = filtered(moments, BLUR, BLUR)
@@ -82,4 +80,4 @@ class Measure(nn.Module):
                 products = halved(products)
             pooled.append(products)
             moments = halved(smooth)
-        return torch.stack(pooled, dim=1)
+        return pooled

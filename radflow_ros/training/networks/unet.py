@@ -1,44 +1,14 @@
-"""Convolutional parts. They alone may run in 16 bits: coordinates and solving need 32."""
+"""The default network's U-Net."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
 
-import torch
 from torch import Tensor, nn
 
 from radflow_ros.training.networks.filters import resized
-
-
-class Reduced(nn.Module):
-    """Runs `inner` in its weights' precision, or in training's `mixed` one, between 32-bit inputs and outputs."""
-
-    def __init__(self, inner: nn.Module) -> None:
-        super().__init__()
-        self.inner = inner
-        self.mixed: torch.dtype | None = None
-
-    def forward(self, images: Tensor) -> Tensor:
-        if self.mixed is None:
-            return self.inner(images.to(next(self.inner.parameters()).dtype)).float()
-        with torch.autocast(images.device.type, self.mixed):
-            images = images.to(self.mixed, memory_format=torch.channels_last)
-            return self.inner(images).to(torch.float32, memory_format=torch.contiguous_format)
-
-
-def convolution(inputs: int, outputs: int, side: int = 3, stride: int = 1) -> nn.Sequential:
-    layer = nn.Conv2d(inputs, outputs, side, stride, side // 2)
-    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-    return nn.Sequential(layer, nn.ReLU(inplace=True))
-
-
-def quiet_head(inputs: int, outputs: int) -> nn.Conv2d:
-    """A last layer that starts near zero, so that training starts from plain least squares."""
-    layer = nn.Conv2d(inputs, outputs, 1)
-    for parameter in layer.parameters():
-        nn.init.normal_(parameter, std=1e-3)
-    return layer
+from radflow_ros.training.networks.layers import convolution
 
 
 class UNet(nn.Module):

@@ -1,0 +1,16 @@
+# Adapts the shipped model to a camera, without labels: radflow train --recipe adapt my_flight.bag --out DIR
+# default.yaml and label-free.yaml explain the keys.
+start: shipped
+network: {heads: 4}
+steps: 1500
+minutes: 6
+batch: 4
+learning_rate: 1.0e-3
+mix: {recordings: 0.6, simulation: 0.4}   # Labelled simulation keeps sigma, and the refusal of noise and flicker.
+scenes: {still: 0.2}
+windows_per_file: 400
+held_out: 0.2
+pool: 32
+visits: 8
+loss: {motion: 0.15, flow: 0.15, sigma: 0.02, trust: 0.1}
+validation_windows: 96

@@ -1,0 +1,103 @@
+"""A whole run: from a recipe to the files in its folder."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from radflow_ros.errors import RadflowError
+from radflow_ros.evaluation.report import report
+from radflow_ros.files import replacing
+from radflow_ros.resources import MODELS
+from radflow_ros.training.checkpoint import Checkpoint
+from radflow_ros.training.comparison import compared
+from radflow_ros.training.data import Data, chances
+from radflow_ros.training.export import export
+from radflow_ros.training.recipe import Recipe, merged, validated
+from radflow_ros.training.store import HELD_OUT, discard_windows, stored_windows
+from radflow_ros.training.team import Team, assembled
+from radflow_ros.training.trainer import CHECKPOINT, Trainer
+from radflow_ros.training.validation import Validation
+
+log = logging.getLogger(__name__)
+
+WEIGHTS, MODEL, BEFORE, REPORT, FIGURES = "weights.pt", "model.onnx", "before.pt", "report.html", "report.json"
+OUTPUTS = (CHECKPOINT, WEIGHTS, MODEL, "model.fp16.onnx", REPORT, FIGURES)
+
+
+def start_run(recipe: Recipe, out: Path, weights: Path | None = None, expected: Mapping[str, Any] = {}) -> str | None:
+    """Returns the comparison of before and after, where the recipe asks for one.
+
+    With first weights, theirs is the network: `expected` holds what the user asked of it.
+    """
+    weights = weights or (MODELS / WEIGHTS if recipe.start == "shipped" else None)
+    start = replace(Checkpoint.load(weights), run=None) if weights else None
+    if start:
+        for key, value in expected.items():
+            if (own := getattr(start.architecture, key)) != value:
+                raise RadflowError(f"the network in {weights} has the {key} {own}: give --weights for {value}")
+        recipe = recipe.model_copy(update={"network": replace(start.architecture, heads=recipe.network.heads)})
+    elif recipe.held_out:
+        raise RadflowError("held_out compares with the first weights: give --weights, or set `start: shipped`")
+    chances(recipe)
+    with assembled() as team:
+        team.by_first(lambda: _claim(out))
+        return _run(recipe, out, team, start)
+
+
+def resume_run(out: Path, changes: Mapping[str, Any] = {}) -> str | None:
+    """The `changes` to the recipe that started the run may be repeated, but not altered."""
+    if not (out / CHECKPOINT).is_file():
+        raise RadflowError(f"{out} has no {CHECKPOINT} to resume: check --out, or start the run again without --resume")
+    start = Checkpoint.load(out / CHECKPOINT)
+    if not (start.run and start.history):
+        raise RadflowError(f"{out / CHECKPOINT} holds weights alone: start a new run from it with --weights")
+    keys = start.history[-1]["recipe"]
+    recipe, asked = (validated(Recipe, merged(keys, part), "recipe", "see --help") for part in ({}, changes))
+    if differing := [key for key in changes if getattr(asked, key) != getattr(recipe, key)]:
+        raise RadflowError(f"a resumed run keeps its own {differing[0]}: leave that out, or start anew with --weights")
+    with assembled() as team:
+        return _run(recipe, out, team, start)
+
+
+def _claim(out: Path) -> None:
+    if earlier := next((name for name in OUTPUTS if (out / name).exists()), None):
+        raise RadflowError(f"{out} holds an earlier run's {earlier}: add --resume to go on, or give another --out")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise RadflowError(f"cannot write in the folder {out} ({error.strerror}): give another --out") from error
+
+
+def _run(recipe: Recipe, out: Path, team: Team, start: Checkpoint | None) -> str | None:
+    resuming = bool(start and start.run)
+    stored = team.by_first(lambda: stored_windows(recipe, out, resuming))
+    trainer = Trainer(recipe, Data(recipe, stored), out, team, start)
+    if not team.leads:
+        trainer.run()
+        return None
+    if start and recipe.held_out and not resuming:
+        start.save(out / BEFORE)
+    sources = ", ".join(f"{share:.0%} {name.replace('_', ' ')}" for name, share in chances(recipe).items())
+    count = sum(parameter.numel() for parameter in trainer.network.parameters())
+    log.info("training %s (%s parameters) on %s, from %s", recipe.network.name, f"{count:,}", team.device, sources)
+    validation = Validation(recipe.validation_windows, trainer.batcher)
+    trained = trainer.run(validation)
+    trained.save(out / WEIGHTS)
+    export(trained, out / MODEL)
+    summary = None
+    if recipe.held_out:
+        before = Checkpoint.load(out / BEFORE).network().to(team.device)
+        outcome = compared(before, trainer.network, trainer.batcher, stored[HELD_OUT], validation)
+        with replacing(out / REPORT) as page, replacing(out / FIGURES) as figures:
+            page.write_bytes(report(outcome))
+            figures.write_text(outcome.json())
+        summary = f"{outcome.text()}\npictures: {out / REPORT}"
+    discard_windows(out)
+    log.info("wrote %s", out / MODEL)
+    return summary

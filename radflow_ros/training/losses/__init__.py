@@ -1,0 +1,1 @@
+"""What training minimises. Each term has one value a sample."""

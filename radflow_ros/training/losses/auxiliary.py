@@ -1,0 +1,65 @@
+"""The label-free terms beside the radial one."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from radflow_ros.training.losses.supervised import lengths
+from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered, read, resized
+
+TIME_IMAGE = (64, 80)  # rows and columns
+FREE_DIVERGENCE = 0.5  # a window. Real zoom stays far below it, and collapse to a line or a point reaches 1 or 2.
+
+
+def temporal(motion: Tensor, points: Tensor) -> Tensor:
+    """Zhu et al.'s squared mean timestamp of warped events, for each polarity, at both ends. Zero flow scores 1."""
+    places, tau, polarity = points[:, :2], points[:, 2], points[:, 3]
+    velocity = read(motion, places[:, :, None])[:, :, 0]
+    ends = [(places + velocity * (end - tau)[:, None], 1 - (end - tau).abs()) for end in (-1, 0)]
+    moved = sum(_squared_mean_time(there, nearness, polarity) for there, nearness in ends)
+    return moved / (sum(_squared_mean_time(places, nearness, polarity) for _, nearness in ends) + 1e-6)
+
+
+def _squared_mean_time(places: Tensor, time: Tensor, polarity: Tensor) -> Tensor:
+    """Averaged over the cells that hold events: a plain sum would be least with all of them in one cell."""
+    rows, columns = TIME_IMAGE
+    x, y = ((places[:, axis] + 0.5) * side - 0.5 for axis, side in enumerate((columns, rows)))
+    corners = torch.tensor([[0, 1, 0, 1], [0, 0, 1, 1]], device=places.device)[:, :, None]
+    column, row = x.detach().floor()[:, None] + corners[0], y.detach().floor()[:, None] + corners[1]
+    inside = (column >= 0) & (column < columns) & (row >= 0) & (row < rows) & (polarity[:, None] != 0)
+    weight = (1 - (x[:, None] - column).abs()) * (1 - (y[:, None] - row).abs()) * inside
+    cell = ((((polarity[:, None] > 0) * rows + row) * columns + column) * inside).long().flatten(1)
+    empty = places.new_zeros(len(places), 2 * rows * columns)
+    count, total = (empty.scatter_add(1, cell, part.flatten(1)) for part in (weight, weight * time[:, None]))
+    held = count / (count + 0.5)
+    return (held * (total / (count + 1e-3)).square()).sum(dim=1) / (held.sum(dim=1) + 1e-6)
+
+
+def photometric(motion: Tensor, frames: Tensor, frame_times: Tensor) -> Tensor:
+    """The Charbonnier difference of two grey frames, read along the motion. It is constant without frames."""
+    shape = frames.shape[2:]
+    frames = filtered(frames - frames.mean(dim=(2, 3), keepdim=True), BLUR, BLUR)  # Exposure changes between frames.
+    path = cell_centres(shape, motion.device) + resized(motion, shape)[:, None] * frame_times[:, :, None, None, None]
+    seen = read(frames.flatten(0, 1)[:, None], path.flatten(0, 1)).view(frames.shape)
+    inside = (path.detach().abs() < 0.5).flatten(1, 2).all(dim=1)
+    difference = ((seen[:, 1] - seen[:, 0]).square() + 1e-4).sqrt()
+    return (difference * inside).sum(dim=(1, 2)) / inside.sum(dim=(1, 2)).clamp(min=1)
+
+
+def _differences(field: Tensor) -> tuple[Tensor, Tensor]:
+    """Across and down, for each side of the sensor."""
+    across, down = field[..., :-1, 1:] - field[..., :-1, :-1], field[..., 1:, :-1] - field[..., :-1, :-1]
+    return across * field.shape[3], down * field.shape[2]
+
+
+def smoothness(motion: Tensor, extent: Tensor) -> Tensor:
+    """The Charbonnier length of the difference between neighbours, in PITCH. A zoom or a turn of the whole is free."""
+    across, down = (part - part.mean(dim=(2, 3), keepdim=True) for part in _differences(motion))
+    return (lengths(across / motion.shape[3], extent) + lengths(down / motion.shape[2], extent)).mean(dim=(1, 2, 3))
+
+
+def collapse(motion: Tensor) -> Tensor:
+    """Squeezing events together makes any window look sharp, so a large divergence of either sign costs."""
+    across, down = _differences(motion)
+    return ((across[:, 0] + down[:, 1]).abs() - FREE_DIVERGENCE).relu().mean(dim=(1, 2))

@@ -1,0 +1,46 @@
+"""What PWC-Net, IRR-PWC and RAFT share: the window's two halves stand in for two frames.
+
+Flow is wanted at the window's end, so the newer half is the reference, and its match in the older lies at -motion / 2.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from radflow_ros.flow.grid import AnyGrid
+from radflow_ros.flow.lattice import bin_times
+from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered, levelled
+
+
+class Halves(nn.Module):
+    """The newer halves of a batch, followed by the older ones. They share the middle bin."""
+
+    share: Tensor
+
+    def __init__(self, grid: AnyGrid) -> None:
+        super().__init__()
+        self.channels = (grid.bins + 1) // 2
+        self.register_buffer("share", torch.tensor(bin_times(grid)[1])[:, None, None], persistent=False)
+
+    def forward(self, voxel: Tensor) -> Tensor:
+        voxel = levelled(filtered(voxel / self.share, BLUR, BLUR))
+        return torch.cat([voxel[:, -self.channels :], voxel[:, : self.channels]])
+
+
+def matches(motion: Tensor) -> Tensor:
+    """Where each cell was in the older half."""
+    return cell_centres(motion.shape[2:], motion.device) - motion / 2
+
+
+def comparable(features: Tensor) -> tuple[Tensor, Tensor]:
+    """The newer and the older half's, centred and of unit length. Raw products take thousands of steps to be of use."""
+    features = features - features.mean(dim=(2, 3), keepdim=True)
+    energy = features.square().sum(dim=1, keepdim=True)
+    newer, older = (features / (energy + 0.1 * energy.mean(dim=(2, 3), keepdim=True) + 1e-6).sqrt()).chunk(2)
+    return newer, older
+
+
+def cells_apart(field: Tensor) -> Tensor:
+    """The factor from motion to the distance between the halves, in cells of this field."""
+    return torch.tensor([[[field.shape[3] / 2]], [[field.shape[2] / 2]]], device=field.device)

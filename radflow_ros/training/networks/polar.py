@@ -1,0 +1,79 @@
+"""Between the log-polar grid and the sensor. Places are (batch, 2, rows, columns): x and y from its centre in r_max."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from radflow_ros.flow.grid import Grid
+from radflow_ros.training.networks.filters import cell_centres
+
+SECTORS = Grid(rings=8, sectors=12)  # the paper's tessellation
+
+
+def wrapped(images: Tensor, margin: int = 1) -> Tensor:
+    """With the sectors from across the seam at θ = ±π on either side."""
+    return torch.cat([images[..., -margin:], images, images[..., :margin]], dim=-1)
+
+
+def field_places(shape: Sequence[int], extent: Tensor) -> Tensor:
+    return cell_centres(shape, extent.device) * extent[:, :, None, None]
+
+
+def ring_and_angle(places: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
+    x, y = places.unbind(dim=1)
+    x = torch.where(x.abs() < 1e-7, 1e-7, x)
+    ring = torch.log(1 + torch.sqrt(x * x + y * y) / grid.r0) * grid.rings_per_rho
+    # ONNX has no atan2, and its Atan does not run on CUDA: this is Abramowitz and Stegun's 4.4.47, good to 1e-5.
+    across, down = x.abs(), y.abs()
+    z = (down - across) / (down + across)
+    w = z * z
+    angle = math.pi / 4 + z * (0.9998660 + w * (-0.3302995 + w * (0.1801410 + w * (-0.0851330 + w * 0.0208351))))
+    angle = torch.where(x < 0, math.pi - angle, angle)
+    return ring, torch.where(y < 0, -angle, angle)
+
+
+def read_polar(images: Tensor, places: Tensor, grid: Grid) -> Tensor:
+    """`images` are (batch, channels, rings, sectors)."""
+    ring, angle = ring_and_angle(places, grid)
+    cells = torch.stack([angle * (2 * grid.sectors_per_radian / (grid.sectors + 2)), ring * 2 / grid.rings - 1], -1)
+    return functional.grid_sample(wrapped(images), cells, padding_mode="border", align_corners=False)
+
+
+def sector_centres(grid: Grid) -> tuple[Tensor, Tensor]:
+    """Each ring's radius (rings, 1), and each sector's outward direction (2, 1, sectors)."""
+    radius = grid.r0 * torch.expm1((torch.arange(grid.rings) + 0.5) / grid.rings_per_rho)
+    angle = (torch.arange(grid.sectors) + 0.5) / grid.sectors_per_radian - math.pi
+    return radius[:, None], torch.stack([angle.cos(), angle.sin()])[:, None]
+
+
+def quarter_turn(vectors: Tensor) -> Tensor:
+    """From outwards to the direction in which θ grows."""
+    return torch.stack([-vectors[..., 1, :, :], vectors[..., 0, :, :]], dim=-3)
+
+
+class Tessellation:
+    """The sector that each cell of a field lies in, for a batch of sensors."""
+
+    def __init__(self, shape: Sequence[int], extent: Tensor, grid: Grid = SECTORS) -> None:
+        self.grid, self._shape = grid, tuple(shape)
+        ring, angle = ring_and_angle(field_places(shape, extent), grid)
+        sector = ((angle + math.pi) * grid.sectors_per_radian).long().clamp(0, grid.sectors - 1)
+        self._index = (ring.long().clamp(max=grid.rings - 1) * grid.sectors + sector).flatten(1)[:, None]
+
+    def sums(self, field: Tensor) -> Tensor:
+        """(batch, channels, rings, sectors)."""
+        empty = field.new_zeros(*field.shape[:2], self.grid.rings * self.grid.sectors)
+        sums = empty.scatter_add(2, self._index.expand(-1, field.shape[1], -1), field.flatten(2))
+        return sums.unflatten(2, self.grid.shape[1:])
+
+    def means(self, field: Tensor) -> Tensor:
+        return self.sums(field) / self.sums(torch.ones_like(field[:, :1])).clamp(min=1)
+
+    def spread(self, values: Tensor) -> Tensor:
+        """The field that holds each sector's value in all of its cells."""
+        return values.flatten(2).gather(2, self._index.expand(-1, values.shape[1], -1)).unflatten(2, self._shape)

@@ -1,0 +1,52 @@
+"""Simulated clips as windows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from radflow_ros.events.batch import NS_PER_S, Events, Size
+from radflow_ros.flow.grid import Floats
+from radflow_ros.simulation.clip import Clip
+from radflow_ros.sources.frames import Frame
+from radflow_ros.training.windows import Window, label_places, prepared
+
+
+def simulated_window(
+    clip: Clip, erasing: Generator | None = None, labelled: bool = True, with_frames: bool = False
+) -> Window:
+    """The whole clip."""
+    events = clip.events() if erasing is None else _erased(clip.events(), clip.size, erasing)
+    window = prepared(events, clip.size, 0, round(clip.seconds * NS_PER_S))
+    frames = tuple(_frame(clip, share) for share in (0.5, 1) if with_frames)
+    return replace(window, truth=_truth(clip) if labelled else None, frames=frames)
+
+
+def _frame(clip: Clip, share: float) -> Frame:
+    grey = 128 + 127 * np.tanh(clip.scene.render(share * clip.seconds) / 2)
+    return Frame(round(share * clip.seconds * NS_PER_S), grey.astype(np.uint8))
+
+
+def _truth(clip: Clip) -> Floats:
+    tau = np.append(np.linspace(-1, 0, 7), -1e-4)
+    path = clip.scene.track(label_places(clip.size), clip.seconds, list((1 + tau) * clip.seconds))
+    flow, path, tau = (path[-2] - path[-1]) / 1e-4, path[:-1], tau[:-1, None, None, None]
+    # Events come in proportion to speed, so the straight path that lines them up leans to the fast moments.
+    weight = np.linalg.norm(np.diff(path, axis=0), axis=-1, keepdims=True) + 1e-6
+    path, tau = (path[1:] + path[:-1]) / 2, (tau[1:] + tau[:-1]) / 2
+    tau = tau - (weight * tau).sum(axis=0) / weight.sum(axis=0)
+    slope = (weight * tau * (path - path[-1])).sum(axis=0) / (weight * tau * tau).sum(axis=0)
+    return np.concatenate([(field / clip.size).transpose(2, 0, 1) for field in (slope, flow)]).astype(np.float32)
+
+
+def _erased(events: Events, size: Size, rng: Generator) -> Events:
+    """Random erasing: a box sees nothing. Some boxes span the image, like the dead margins of a cropped recording."""
+    if rng.random() > 0.25:
+        return events
+    centre, half = rng.uniform(0, 1, 2) * size, rng.uniform(0.03, 0.15, 2) * size
+    if rng.random() < 0.4:
+        axis = rng.integers(2)
+        centre[axis], half[1 - axis] = rng.integers(2) * size[axis], max(size)
+    return events[(np.abs(events.x - centre[0]) > half[0]) | (np.abs(events.y - centre[1]) > half[1])]

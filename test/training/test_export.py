@@ -1,0 +1,100 @@
+"""The smoke recipe for each network, and the models that it and the shipped weights give."""
+
+import json
+from functools import cache
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from onnx import TensorProto
+
+from radflow_ros.cli.main import main
+from radflow_ros.flow.estimator import FlowEstimator
+from radflow_ros.flow.lattice import FIELD
+from radflow_ros.flow.model_file import OUTPUTS, fp16_twin, read_model
+from radflow_ros.resources import MODELS
+from radflow_ros.settings import Settings
+from radflow_ros.simulation.clips import steady
+from radflow_ros.training.checkpoint import Checkpoint
+from radflow_ros.training.networks.catalogue import NETWORKS
+from radflow_ros.training.networks.estimate import Inputs
+from radflow_ros.training.samples import sample
+from radflow_ros.training.simulated import simulated_window
+
+CLIP = steady((160, 120), 0.1, shift=(45, -30))
+FP32, FP16, BOOL = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL
+# From the CUDA part of ONNX Runtime's docs/OperatorKernels.md (commit 008eeb9), at opset 18: the types of data that
+# each operator has a kernel for, as far as our graphs could want them. It has no Atan.
+_FLOATS = """Abs Add AveragePool BatchNormalization Clip Conv Div Erf Exp Gemm Greater InstanceNormalization
+    LayerNormalization LeakyRelu Less Log MatMul Max MaxPool Min Mul Neg Pad Pow Reciprocal ReduceMean ReduceSum Relu
+    Resize Sigmoid Softmax Softsign Sqrt Sub Tanh Where"""
+_ANY = "Cast Concat Expand Gather Identity Reshape Slice Split Squeeze Transpose Unsqueeze"
+CUDA_KERNELS = {
+    **dict.fromkeys(_FLOATS.split(), (FP32, FP16)),
+    **dict.fromkeys(_ANY.split(), (FP32, FP16, BOOL)),
+    "GridSample": (FP32,),
+}
+each_model = pytest.mark.parametrize("name", [*NETWORKS, "shipped"])
+
+
+@pytest.fixture(scope="module")
+def folder_of(tmp_path_factory):
+    @cache
+    def trained(name):
+        if name == "shipped":
+            return MODELS
+        out = tmp_path_factory.mktemp(name)
+        main(["train", "--recipe", "smoke", "--network", name, "--out", str(out)])
+        return out
+
+    return trained
+
+
+@each_model
+def test_both_precisions_agree_with_torch(folder_of, name):
+    checkpoint, path = Checkpoint.load(folder_of(name) / "weights.pt"), folder_of(name) / "model.onnx"
+    one = sample(simulated_window(CLIP), checkpoint.architecture.grid)
+    inputs = {"voxel": one.voxel[None], "prior": np.full((1, 2, *FIELD), 0.01, np.float32), "extent": one.extent[None]}
+    with torch.no_grad():
+        estimate = checkpoint.network().eval()(Inputs(*map(torch.from_numpy, inputs.values())))
+    expected = estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid()
+    for file, tolerance in ((path, 1e-3), (fp16_twin(path), 1e-2)):
+        session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+        found = session.run(OUTPUTS, {entry.name: inputs[entry.name] for entry in session.get_inputs()})
+        for field, wanted in zip(found, expected, strict=True):
+            assert np.linalg.norm(field - wanted.numpy()) < tolerance * wanted.norm()
+
+
+@each_model
+def test_every_node_of_the_fp16_graph_has_a_cuda_kernel(folder_of, name):
+    model, info = read_model(folder_of(name) / "model.fp16.onnx")
+    graph = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in (*graph.input, *graph.value_info, *graph.output)}
+    types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
+    used = {(node.op_type, types[node.input[node.op_type == "Where"]]) for node in graph.node}
+    assert [(entry.domain, entry.version) for entry in model.opset_import] == [("", 18)]
+    assert [(operator, kind) for operator, kind in used if kind not in CUDA_KERNELS.get(operator, ())] == []
+    assert info.precision == "FP16"
+    assert (
+        fp16_twin(folder_of(name) / "model.onnx").stat().st_size < 0.8 * (folder_of(name) / "model.onnx").stat().st_size
+    )
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_each_network_runs_in_the_estimator(folder_of, name):
+    estimator = FlowEstimator(CLIP.size, Settings(model=str(folder_of(name) / "model.onnx"), dense=True, rate=20.0))
+    results = [*estimator.push(CLIP.events()), estimator.flush()]
+    assert "network" in results[-1].stage_seconds
+    assert all(result.flow.shape == (120, 160, 2) and np.isfinite(result.flow).all() for result in results)
+
+
+@pytest.mark.parametrize("name", ["default", "radial-swin"])
+def test_a_model_holds_its_history_but_no_training_heads_and_no_paths(folder_of, name):
+    model, info = read_model(folder_of(name) / "model.onnx")
+    assert any(key.startswith("cycle.") for key in Checkpoint.load(folder_of(name) / "weights.pt").weights)
+    assert not any("cycle" in tensor.name for tensor in model.graph.initializer)
+    assert (info.network, info.training[0]["steps"]) == (name, 6)
+    assert b"radflow_ros/" not in model.SerializeToString()
+    json.dumps(info.training, allow_nan=False)

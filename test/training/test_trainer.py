@@ -1,0 +1,152 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from radflow_ros.cli.main import main
+from radflow_ros.errors import RadflowError
+from radflow_ros.training import job, trainer
+from radflow_ros.training.checkpoint import Checkpoint
+from radflow_ros.training.data import Data
+from radflow_ros.training.recipe import load_recipe
+from radflow_ros.training.schedules import SCHEDULES
+from radflow_ros.training.team import Team
+from radflow_ros.training.trainer import Trainer
+
+TINY = "{base: smoke, steps: 6, pool: 2, visits: 2, validation_windows: 1}"
+# The real command, less the export, which test_export.py covers and which takes longer than all the rest.
+COMMAND = """
+import os, sys, torch
+from radflow_ros.cli.main import train
+from radflow_ros.training import job, trainer
+job.export = lambda *_: None
+run = trainer.Trainer.run
+def run_and_keep(self, *arguments):
+    trained = run(self, *arguments)
+    trained.save(self.out / f"rank{self.team.rank}.pt")
+    return trained
+trainer.Trainer.run = run_and_keep
+train()
+"""
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr(job, "export", lambda *_: None)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # as in the child processes, so that sums come out the same
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    (tmp_path / "tiny.yaml").write_text(TINY)
+    return str(tmp_path / "tiny.yaml")
+
+
+def same_weights(first, second):
+    first, second = (Checkpoint.load(path).weights for path in (first, second))
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+def trainer_for(recipe, out, **changes):
+    recipe = load_recipe(recipe, **changes)
+    return Trainer(recipe, Data(recipe, {}), out, Team(torch.device("cpu")))
+
+
+def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path):
+    options = ["--recipe", recipe, "--steps", "14", "--out"]
+    main(["train", *options, str(tmp_path / "whole")])
+    out = tmp_path / "killed"
+    with subprocess.Popen([sys.executable, "-c", COMMAND, *options, out], env=ONE_THREAD) as process:
+        while not (out / "checkpoint.pt").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert torch.load(out / "checkpoint.pt", weights_only=True)["history"][-1]["steps"] < 14
+    time.sleep(1)  # TensorBoard orders a folder's files by the second in which each was begun.
+    main(["train", *options, str(out), "--resume"])
+    assert same_weights(out / "weights.pt", tmp_path / "whole" / "weights.pt")
+
+    curves = EventAccumulator(str(out / "curves")).Reload()
+    assert [point.step for point in curves.Scalars("loss/total")][-1] == 14
+    assert {"loss/radial", "loss/flow", "learning_rate", "validation/camera"} <= set(curves.Tags()["scalars"])
+    assert curves.Tags()["images"]
+
+
+def test_two_processes_learn_as_one(recipe, tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(COMMAND)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command = [*torchrun, f"--master-port={port}", script, "--recipe", recipe, "--out", tmp_path / "two"]
+    environment = ONE_THREAD | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    subprocess.run(command, env=environment, check=True, timeout=600)
+    main(["train", "--recipe", recipe, "--out", str(tmp_path / "one")])
+    assert same_weights(tmp_path / "two" / "rank0.pt", tmp_path / "two" / "rank1.pt")
+    assert not same_weights(tmp_path / "two" / "weights.pt", tmp_path / "one" / "weights.pt")  # Each drew its own data.
+    assert len(list((tmp_path / "two" / "curves").iterdir())) == 1
+
+
+def test_the_seed_decides_the_run(recipe, tmp_path):
+    first, second = (trainer_for(recipe, tmp_path, steps=1, seed=seed).run().weights for seed in (1, 2))
+    assert not torch.equal(first["head.weight"], second["head.weight"])
+
+
+@pytest.mark.parametrize("where", ["loss", "network"])
+def test_nan_stops_the_run_and_keeps_the_last_checkpoint(recipe, tmp_path, monkeypatch, where):
+    run, losses = trainer_for(recipe, tmp_path), Trainer._losses
+
+    def spoilt(self, estimate, batch):
+        poison = float("nan") if self.steps == 3 else 1
+        if where == "network":
+            return losses(self, estimate._replace(motion=estimate.motion * poison), batch)
+        return {name: term * poison for name, term in losses(self, estimate, batch).items()}
+
+    monkeypatch.setattr(Trainer, "_losses", spoilt)
+    with pytest.raises(RadflowError, match=r"NaN.*step 4"):
+        run.run()
+    assert Checkpoint.load(tmp_path / "checkpoint.pt").history[-1]["steps"] == 2
+
+
+def test_a_time_budget_ends_the_run(recipe, tmp_path):
+    assert trainer_for(recipe, tmp_path, steps=10**9, minutes=1e-9).run().history[-1]["steps"] == 1
+
+
+def test_fp16_skips_a_step_whose_gradient_overflows(recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "mixed_type", lambda *_: torch.float16)  # as on CUDA
+    run = trainer_for(recipe, tmp_path, steps=1)
+    run.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)
+    before = run.network.head.weight.clone()
+    assert torch.equal(run.run().weights["head.weight"], before)
+    assert Checkpoint.load(tmp_path / "checkpoint.pt").run["scaler"]["scale"] == 2.0**59
+
+
+@pytest.mark.parametrize(
+    ("name", "rates"),
+    [("one-cycle", [0.04, 1, 0.5, 0.25]), ("cosine", [0.04, 1, 0.5, 0.146]), ("piecewise", [1, 1, 0.25, 0.125])],
+)
+def test_schedules(name, rates):
+    assert [SCHEDULES[name](progress, 0.2) for progress in (0, 0.2, 0.6, 0.8)] == pytest.approx(rates, abs=1e-3)
+
+
+def test_an_earlier_run_is_neither_overwritten_nor_altered(recipe, tmp_path, capsys):
+    command = ["train", "--recipe", recipe, "--out", str(tmp_path), "--steps"]
+    main([*command, "1"])
+    kept = Path(tmp_path, "weights.pt").read_bytes()
+    for more, named in ((["1"], "--resume"), (["5", "--resume"], "keeps its own steps")):
+        with pytest.raises(SystemExit):
+            main([*command, *more])
+        assert named in capsys.readouterr().err
+    assert Path(tmp_path, "weights.pt").read_bytes() == kept

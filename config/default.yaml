@@ -8,7 +8,7 @@ network:
   iterations: 12           # of the ConvGRUs in radial-swin and raft
 start: scratch             # or `shipped`: from the shipped weights, and with their network
 seed: 0
-steps: 45000
+steps: 46000
 minutes: null              # a time budget; the schedule ends with the steps or the minutes, whichever run out first
 clock: wall                # or cpu: what the minutes count
 batch: 8                   # windows a step, in each process
@@ -17,16 +17,16 @@ schedule: one-cycle        # or cosine, piecewise
 warm_up: 0.1               # the share of the run before the peak
 weight_decay: 0.01         # AdamW's
 clip: 1.0                  # the largest norm of the gradient; null for no limit
-precision: bf16            # fp32, bf16 or (on CUDA) fp16; fp32 is quicker on processors without bfloat16
+precision: fp32            # or bf16, which is quicker on GPUs and on processors that have it; or, on CUDA, fp16
 mix: {simulation: 1}       # the chance of each source; label-free.yaml and finetune.yaml have the others
 scenes:                    # the chance of each kind of simulated scene
-  objects: 0.5             # layers before the background
-  fixed_camera: 0.25       # of the scenes with objects
+  objects: 0.65            # layers before the background
+  fixed_camera: 0.2        # of the scenes with objects
   steady: 0.5              # no acceleration, unless it is abrupt
   still: 0.08              # only noise, hot pixels and flicker
   abrupt: 0.1              # a start, stop or reversal within the window
 pool: 64                   # windows made at a time; a checkpoint follows each pool
-visits: 12                 # rounds trained on each window
-loss: {motion: 1.0, flow: 1.0, sigma: 0.1, trust: 0.5}
+visits: 14                 # rounds trained on each window
+loss: {motion: 1.0, flow: 1.0, sigma: 0.2, trust: 0.5}
 validation_windows: 192
-validate_every: 2000       # steps
+validate_every: 4000       # steps

@@ -27,3 +27,19 @@
 
     # Frame of the outputs; empty for that of the events.
     frame_id: ""
+
+    # Size of the images and of camera_info, against the sensor's: 0.05 to 1. Flow is in the images' own pixels. Live.
+    output_scale: 1.0
+
+    # Path of a calibration: ROS YAML, Kalibr camchain, DSEC's YAML or calib.txt. Empty for the driver's camera_info.
+    # Tracks, twist and the flow for PX4 need one or the other.
+    calibration: ""
+
+    # Whose channels the tracks have: vins-fusion, vins-mono or esvio.
+    tracks_layout: vins-fusion
+
+    # Frames of tracks per second of sensor time, 1 to 1000, and at most `rate`. Live.
+    tracks_rate: 15.0
+
+    # Seconds added to the tracks' stamps, to match an outside IMU: Kalibr's timeshift_cam_imu. Live.
+    time_offset: 0.0

@@ -3,7 +3,6 @@
 network: {heads: 4}
 steps: 1500
 batch: 4
-precision: bf16
 mix: {unlabelled_simulation: 1, recordings: 1}   # A source for which no files are given is left out.
 simulated_frames: 0        # the share of unlabelled simulated windows that come with grey frames
 recordings: []             # such as {path: flight.txt, size: [240, 180]}; also topic, start, duration, time_unit, columns

@@ -21,6 +21,7 @@ ARGUMENTS = {  # name: (default, description)
     "params": ("", "A parameter file, in place of the package's config/flow.yaml"),
     "model": ("", "An exported model.onnx, in place of the parameter file's"),
     "device": ("", "auto, cpu, cuda or tensorrt, in place of the parameter file's"),
+    "calibration": ("", "A calibration file, in place of the driver's camera_info"),
     "namespace": ("", "The namespace of the node and the player"),
     "use_sim_time": ("", "Take ROS time from /clock, in place of the parameter file's choice"),
     "respawn": ("false", "Start the node again if it crashes"),
@@ -42,7 +43,10 @@ def actions(context: LaunchContext) -> list[Action]:
     given = {name: LaunchConfiguration(name).perform(context) for name in ARGUMENTS}
     started = [*flow_node(given), *(player(given) if given["bag"] else [])]
     if is_on(given, "rviz"):
-        started.append(Node(package="rviz2", executable="rviz2", namespace=given["namespace"] or None))
+        layout = ["-d", str(Path(get_package_share_directory(PACKAGE), "examples", "flow.rviz"))]
+        started.append(
+            Node(package="rviz2", executable="rviz2", namespace=given["namespace"] or None, arguments=layout)
+        )
     return started
 
 
@@ -51,11 +55,11 @@ def flow_node(given: dict[str, str]) -> list[Action]:
     if not file.is_file():  # launch would only warn, and run on the defaults.
         raise RuntimeError(f"there is no parameter file {file}: check params:=")
     # Typed, or launch would read a path as YAML.
-    overrides = {name: ParameterValue(given[name], value_type=str) for name in ("model", "device") if given[name]}
+    texts = [name for name in ("model", "device", "calibration") if given[name]]
+    overrides = {name: ParameterValue(given[name], value_type=str) for name in texts}
     if given["use_sim_time"]:
         overrides["use_sim_time"] = is_on(given, "use_sim_time")
-    # With a recording, the two meet on `events`, so that a live camera beside them is not taken for it.
-    topic = "events" if given["bag"] else given["events"]
+    topic = playback_topic(given) if given["bag"] else given["events"]
     respawn = is_on(given, "respawn")
     node = Node(
         package=PACKAGE,
@@ -88,7 +92,7 @@ def player(given: dict[str, str]) -> list[Action]:
         executable="play",
         namespace=given["namespace"] or None,
         arguments=arguments,
-        remappings=[("events", "events")],
+        remappings=[("events", playback_topic(given))],
         output="screen",
     )
 
@@ -101,6 +105,11 @@ def player(given: dict[str, str]) -> list[Action]:
         return [TimerAction(period=SECONDS_TO_FINISH, actions=[Shutdown(reason="the recording has ended")])]
 
     return [RegisterEventHandler(OnProcessExit(target_action=node, on_exit=ended)), node]
+
+
+def playback_topic(given: dict[str, str]) -> str:
+    """Apart from any live camera. It keeps the bag's name for the camera, by which a stereo calibration is read."""
+    return f"playback/{given['events'].strip('/')}" if given["events"] else "events"
 
 
 def fail_unless_clean(who: str, event: ProcessExited) -> None:

@@ -41,7 +41,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class NodeSettings(Settings):
-    """The parameters of the flow node: those of the estimator, and how the camera's messages are read."""
+    """The parameters of the flow node: those of the estimator, how messages are read, and the outputs."""
 
     width: int = _setting(0, "Sensor width, for a driver that sends none; 0 takes the messages' own", limits=(0, 4096))
     height: int = _setting(0, "Sensor height, likewise", limits=(0, 4096))
@@ -49,6 +49,15 @@ class NodeSettings(Settings):
         "sensor", "Clock of the outputs: the events' own, or that of the header stamps", choices=("sensor", "host")
     )
     frame_id: str = _setting("", "Frame of the outputs; empty for that of the events")
+    output_scale: float = _setting(1.0, "Size of the images, against the sensor's", limits=(0.05, 1.0), live=True)
+    calibration: str = _setting("", "Path of a calibration file; empty for the driver's camera_info")
+    tracks_layout: str = _setting(
+        "vins-fusion", "Whose channels the tracks have", choices=("vins-fusion", "vins-mono", "esvio")
+    )
+    tracks_rate: float = _setting(15.0, "Frames of tracks per second of sensor time", limits=(1.0, 1000.0), live=True)
+    time_offset: float = _setting(
+        0.0, "Seconds added to the tracks' stamps, to match an outside IMU", limits=(-4e9, 4e9), live=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,7 +66,7 @@ class NodeSettings(Settings):
 
 
 def _check(name: str, value: Any, kind: type, about: About) -> None:
-    if type(value) is not kind and not (kind is float and type(value) is int):
+    if type(value) not in ((float, int) if kind is float else (kind,)):
         raise RadflowError(f"{name} must be of type {kind.__name__}, not {value!r}")
     if about.limits and not about.limits[0] <= value <= about.limits[1]:
         raise RadflowError(f"{name} must be between {about.limits[0]:g} and {about.limits[1]:g}, not {value}")

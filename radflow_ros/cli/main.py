@@ -25,7 +25,7 @@ COMMANDS = {
     "bench": "Measure rate, latency and memory",
 }
 
-_TRAINING_MODULES = {"torch", "onnx", "onnxscript", "tensorboard"}
+_TRAINING_MODULES = {"torch", "onnx", "onnxscript", "tensorboard", "pydantic"}
 _ROS_MODULES = {"rclpy", "rcl_interfaces", "builtin_interfaces", "std_srvs", "ament_index_python"}
 
 

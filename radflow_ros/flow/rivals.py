@@ -13,7 +13,8 @@ from radflow_ros.flow.grid import Floats, Grid
 from radflow_ros.flow.lattice import DISTINCT, FAINT, FIELD, LATTICE, PATCH, RIVALS
 from radflow_ros.jit import kernel
 
-F, U = np.float32, np.uint32
+F = np.float32
+U = np.uint32
 ROWS, COLUMNS = LATTICE
 STRIDE = COLUMNS + 2 * PATCH
 
@@ -21,7 +22,9 @@ STRIDE = COLUMNS + 2 * PATCH
 class Rivals:
     def __init__(self, grid: Grid) -> None:
         self._grid, self._tau, self._cells = grid, lattice.bin_times(grid)[0], lattice.rival_cells()
-        self._straight = np.zeros((grid.bins, ROWS + 2 * PATCH, STRIDE), F)  # the bins as they are, in a margin of zeros
+        self._straight = np.zeros(
+            (grid.bins, ROWS + 2 * PATCH, STRIDE), F
+        )  # the bins as they are, in a margin of zeros
         self._unread: tuple[Floats, Floats] | None = None
 
     def load(self, density: Floats, extent: Floats) -> None:
@@ -42,7 +45,7 @@ class Rivals:
 
 @lru_cache(maxsize=32)
 def _lookup(grid: Grid, width: float, height: float) -> tuple[NDArray[U], Floats, Floats]:
-    """For each lattice point: the density's nearest cell below it, and how far outward and onward it lies from there."""
+    """For each lattice point: the density's cell before it, and how far outward and onward it lies from there."""
     x, y = (((np.arange(count) + 0.5) / count - 0.5) * side for count, side in ((COLUMNS, width), (ROWS, height)))
     ring = (np.log1p(np.hypot(x, y[:, None]) / grid.r0) * grid.rings_per_rho - 0.5).clip(0, grid.rings - 1.001)
     sector = (np.arctan2(y[:, None], x) + math.pi) * grid.sectors_per_radian + 0.5
@@ -86,7 +89,11 @@ def _take_leads(
     room = (count + 1) * FIELD[1]
     dx, dy, left, corner = np.empty(room, F), np.empty(room, F), np.empty(room, F), np.empty(room, U)
     rival, column = np.empty(room, np.int32), np.empty(room, np.int32)
-    sums, squares, scores = np.empty((room, PATCH * PATCH), F), np.empty((room, PATCH * PATCH), F), np.empty((2, room), F)
+    sums, squares, scores = (
+        np.empty((room, PATCH * PATCH), F),
+        np.empty((room, PATCH * PATCH), F),
+        np.empty((2, room), F),
+    )
     for row in range(FIELD[0]):
         listed = 0
         for i in range(FIELD[1]):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 MAX_BYTES = 1 << 18
 _FORMS = "give a ROS camera YAML, a Kalibr camchain, DSEC's cam_to_cam.yaml or a calib.txt"
 _TEXT_COLUMNS = ["fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3"]
+_TEXT_COUNTS = (4, 8, 9)  # of numbers, not counting a size
 _LARGEST_TANGENTIAL = 0.015  # Real lenses stay well below this.
 _LARGEST_OFF_CENTRE = 0.12  # Of the principal point, in sensor widths.
 
@@ -28,17 +31,35 @@ def load_calibration(file: str | Path, size: Size, source: str = "") -> Camera:
 
     Otherwise `source`, the events' topic or path, tells which it is; failing that, it is the first (the left).
     """
-    path, name = calibration_path(file)
-    try:
-        text = _text(path)
-        if path.suffix.lower() in (".yaml", ".yml", ".json") or re.search(r"camera_matrix|distortion_model", text):
-            camera = _from_yaml(_parsed(text), size, source, name)
-        else:
-            camera = _from_text(text, size)
-        camera.check_size(size)
-    except RadflowError as error:
-        raise RadflowError(f"{path}: {error}") from error
-    return camera
+    return CalibrationFile(file).camera(size, source)
+
+
+class CalibrationFile:
+    """Read at once, so that a node refuses a wrong file at its start, before it knows the sensor."""
+
+    def __init__(self, file: str | Path) -> None:
+        self._path, self._name = calibration_path(file)
+        with self._named_in_errors():
+            text = _text(self._path)
+            is_yaml = self._path.suffix.lower() in (".yaml", ".yml", ".json")
+            is_yaml = is_yaml or bool(re.search(r"camera_matrix|distortion_model", text))
+            self._content = _parsed(text) if is_yaml else _text_numbers(text)
+
+    def camera(self, size: Size, source: str) -> Camera:
+        with self._named_in_errors():
+            if isinstance(self._content, dict):
+                camera = _from_yaml(self._content, size, source, self._name)
+            else:
+                camera = _from_text(*self._content, size)
+            camera.check_size(size)
+        return camera
+
+    @contextmanager
+    def _named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except RadflowError as error:
+            raise RadflowError(f"{self._path}: {error}") from error
 
 
 def calibration_path(file: str | Path) -> tuple[Path, str]:
@@ -68,7 +89,10 @@ def _parsed(text: str) -> dict[str, Any]:
         content = yaml.load(re.sub(r"\A%YAML:.*", "", text).expandtabs(2), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise RadflowError(f"this is not valid YAML: {' '.join(str(error).split())[:200]}") from error
-    return content if isinstance(content, dict) else {}
+    keys = content if isinstance(content, dict) else {}
+    if not any(re.fullmatch(r"camera_matrix|intrinsics|cam\d+", key) for key in keys):
+        raise RadflowError(f"it has neither `camera_matrix` nor `cam0`: {_FORMS}")
+    return keys
 
 
 def _from_yaml(content: dict[str, Any], size: Size, source: str, name: str) -> Camera:
@@ -83,8 +107,6 @@ def _from_yaml(content: dict[str, Any], size: Size, source: str, name: str) -> C
         intrinsics = _numbers(entry, "camera_matrix" if "camera_matrix" in entry else "intrinsics")
         lens, distortion = _word(entry, "distortion_model", ""), _numbers(entry, "distortion_coeffs")
         return Camera.of(_size(_numbers(entry, "resolution")), intrinsics, lens, distortion)
-    if "camera_matrix" not in content:
-        raise RadflowError(f"it has neither `camera_matrix` nor `cam0`: {_FORMS}")
     return Camera.of(
         _size(_numbers(content, "image_width") + _numbers(content, "image_height")),
         _numbers(content, "camera_matrix"),
@@ -138,14 +160,11 @@ def _size(values: list[float]) -> Size:
     return int(values[0]), int(values[1])
 
 
-def _from_text(text: str, size: Size) -> Camera:
+def _from_text(numbers: list[float], lens: str, size: Size) -> Camera:
     """`fx fy cx cy k1 k2 p1 p2 k3`; then, if wished, the sensor's size and the lens model's name."""
-    numbers, lens = _text_numbers(text)
-    stated_size = len(numbers) in (6, 10, 11) and min(numbers[-2:]) > 1
+    stated_size = len(numbers) not in _TEXT_COUNTS
     if stated_size:
         size, numbers = _size(numbers[-2:]), numbers[:-2]
-    if len(numbers) not in (4, 8, 9):
-        raise RadflowError(f"expected `{' '.join(_TEXT_COLUMNS)}` but found {len(numbers)} numbers: {_FORMS}")
     camera = Camera.of(size, numbers[:4], lens or "plumb_bob", numbers[4:])
     # The ECD's own files name neither lens nor size. Others borrow the layout for a fisheye's four coefficients.
     doubtful = stated_size or max(map(abs, camera.distortion[2:4])) > _LARGEST_TANGENTIAL
@@ -182,5 +201,7 @@ def _text_numbers(text: str) -> tuple[list[float], str]:
             except ValueError:
                 if re.fullmatch(r"-?\d*\.?\d+", words[0]) and (numbers or len(words) >= 4):
                     raise RadflowError(f"cannot read {line[:60]!r} as numbers: {_FORMS}") from None
+    if len(numbers) not in _TEXT_COUNTS and not (len(numbers) - 2 in _TEXT_COUNTS and min(numbers[-2:]) > 1):
+        raise RadflowError(f"expected `{' '.join(_TEXT_COLUMNS)}` but found {len(numbers)} numbers: {_FORMS}")
     named = sorted(zip(map(_TEXT_COLUMNS.index, header), numbers, strict=False))
     return [number for _, number in named] + numbers[len(named) :], lens

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -69,6 +69,16 @@ class Camera:
     @property
     def matrix(self) -> Array:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
+
+    def resized(self, size: Size) -> Camera:
+        """The same view on another number of pixels."""
+        across, down = size[0] / self.size[0], size[1] / self.size[1]
+        cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
+        return (
+            self
+            if size == self.size
+            else replace(self, size=size, fx=self.fx * across, fy=self.fy * down, cx=cx, cy=cy)
+        )
 
     def check_size(self, size: Size) -> None:
         if tuple(size) != tuple(self.size):

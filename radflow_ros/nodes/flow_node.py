@@ -13,6 +13,7 @@ from rclpy.node import Node
 from std_srvs.srv import Trigger
 
 from radflow_ros.errors import RadflowError
+from radflow_ros.nodes.calibration import Calibration
 from radflow_ros.nodes.diagnostics import Diagnostics
 from radflow_ros.nodes.discovery import Discovery, Source
 from radflow_ros.nodes.health import Health
@@ -36,7 +37,8 @@ class FlowNode:
         self._node = node
         self._parameters = Parameters(node)
         self._health = Health(node.get_logger())
-        self._outputs = Outputs(node)
+        self._calibration = Calibration(self._parameters.settings.calibration, self._health)
+        self._outputs = Outputs(node, self._parameters, self._calibration)
         self._inference = Inference(self._parameters, self._outputs, self._health)
         self._diagnostics = Diagnostics(node, self._health)
         self._discovery = Discovery(node, given=is_remapped(node, "events", ros_args))
@@ -93,8 +95,9 @@ class FlowNode:
             self._inference.reset()
         camera_info = "camera_info" if self._camera_info_is_given else beside(source.topic, "camera_info")
         settings = self._parameters.settings
+        self._calibration.follow(source.topic, self._node.resolve_topic_name(camera_info))
         self._intake = Intake(
-            self._node, source, camera_info, settings, self._inference, self._health, self._intake_drops
+            self._node, source, settings, self._calibration, self._inference, self._health, self._intake_drops
         )
         self._node.get_logger().info(f"listening to {source.topic} ({source.type_name})")
 

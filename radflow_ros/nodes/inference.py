@@ -16,6 +16,9 @@ from radflow_ros.nodes.parameters import Parameters
 from radflow_ros.sources.messages import Packet
 
 _WARM_UP_SIZE = (128, 96)
+_LULL_SECONDS = 0.08  # without an event. Longer than any driver's packets, even from a bag at half speed.
+_DELIVERY_SECONDS = 0.04  # Events this recent may still be on their way.
+_ALIVE_SECONDS = 0.5  # A camera that has sent no packet for longer may have failed.
 
 
 class Inference:
@@ -28,9 +31,8 @@ class Inference:
         self._earlier_drops: Counter[str] = Counter()
         self._frame_id = ""
         self._received_at = 0.0
-        self._newest_ns = self._due_ns = (
-            0  # On the events' clock: the last one added, and what it was when work fell due.
-        )
+        self._newest = 0, 0.0  # the last event's time in ns, and `time.monotonic()` when it was added
+        self._due_ns = 0  # the last event's time when work fell due
         self._work = threading.Event()
         self._unflushed = self._flushing = self._stopping = False
         self._thread_drops: Counter[str] = Counter()
@@ -66,14 +68,14 @@ class Inference:
             self._estimator.settings = settings
         self._frame_id = settings.frame_id or packet.frame_id
         if len(packet.events):
-            self._unflushed, self._newest_ns = True, packet.events.t.item(-1)
+            self._unflushed, self._newest = True, (packet.events.t.item(-1), time.monotonic())
         self._estimator.add(packet.events)
 
     def wake(self, received_at: float) -> None:
         """After packets were added, which were received at that `time.monotonic()`."""
         self._received_at = received_at
         if self._estimator is not None and self._estimator.due and not self._work.is_set() and self._outputs.wanted:
-            self._due_ns = self._newest_ns
+            self._due_ns = self._newest[0]
             self._work.set()
 
     def flush(self) -> None:
@@ -92,16 +94,23 @@ class Inference:
 
     def _run(self) -> None:
         while True:
-            self._work.wait()
-            self._work.clear()
+            is_due = self._work.wait(_LULL_SECONDS if self._outputs.autopilot.is_flying else None)
+            if is_due:
+                self._work.clear()
             if self._stopping:
                 return
             try:
-                self._estimate()
+                self._estimate() if is_due else self._cover_lull()
             except Exception as error:  # Whatever it was, a robot is better off with the next estimate than with none.
                 self._thread_drops["failed_estimates"] += 1
                 self._is_suspect = True
                 self._health.failed("inference", error)
+
+    def _cover_lull(self) -> None:
+        """A hover gives few events, and so few estimates, but an autopilot wants to hear of it."""
+        now, (newest_ns, added_at) = time.monotonic(), self._newest
+        if now - added_at >= _LULL_SECONDS and now - self._received_at < _ALIVE_SECONDS:
+            self._outputs.autopilot.idle(newest_ns + round((now - added_at - _DELIVERY_SECONDS) * NS_PER_S))
 
     def _estimate(self) -> None:
         estimator, received_at, due_ns = self._estimator, self._received_at, self._due_ns

@@ -16,6 +16,7 @@ from sensor_msgs.msg import CameraInfo
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import checked_size
+from radflow_ros.nodes.calibration import Calibration
 from radflow_ros.nodes.discovery import Source
 from radflow_ros.nodes.health import Health
 from radflow_ros.nodes.inference import Inference
@@ -37,8 +38,8 @@ class Intake:
         self,
         node: Node,
         source: Source,
-        camera_info_topic: str,
         settings: NodeSettings,
+        calibration: Calibration,
         inference: Inference,
         health: Health,
         drops: Counter[str],
@@ -46,7 +47,7 @@ class Intake:
         self.source = source
         self.heard_at = time.monotonic()
         self._node, self._inference, self._health, self._drops = node, inference, health, drops
-        self._size_is_given = bool(settings.width)
+        self._calibration, self._size_is_given = calibration, bool(settings.width)
         size = (settings.width, settings.height) if self._size_is_given else None
         self._decoder = MessageDecoder(source.type_name, size=size, stamp=settings.stamp)
         self._decoder.drops = drops
@@ -54,7 +55,7 @@ class Intake:
         self._publication: int | None = None
         self._events = self._subscribe()
         self._camera_info = node.create_subscription(
-            CameraInfo, camera_info_topic, self._on_camera_info, qos_profile_sensor_data
+            CameraInfo, calibration.info_topic, self._on_camera_info, qos_profile_sensor_data
         )
 
     @property
@@ -135,6 +136,7 @@ class Intake:
             self._health.begin("intake", f"{error}, or publish {self._camera_info.topic_name}", is_error=True)
 
     def _on_camera_info(self, info: CameraInfo) -> None:
+        self._calibration.hear(info)
         if not self._size_is_given:
             with suppress(RadflowError):  # An uncalibrated driver sends 0.
                 self._decoder.size = checked_size((info.width, info.height))

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from builtin_interfaces.msg import Time
 from numpy.typing import NDArray
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.events.batch import NS_PER_S
+from radflow_ros.events.batch import NS_PER_S, Size
+from radflow_ros.motion.camera import Camera
 
 
 def stamp(t_ns: int) -> Time:
@@ -26,6 +27,15 @@ def image(pixels: NDArray[Any], encoding: str, header: Header) -> Image:
     data = array("B")  # The one type that Image takes without checking each byte.
     data.frombytes(np.ascontiguousarray(pixels).data.cast("B"))
     return Image(header=header, height=height, width=width, encoding=encoding, step=len(data) // height, data=data)
+
+
+def camera_info(camera: Camera | None, size: Size, header: Header) -> CameraInfo:
+    """Without a camera the matrices are zero, which is how ROS says uncalibrated."""
+    info = CameraInfo(header=header, width=size[0], height=size[1])
+    if camera:
+        info.distortion_model, info.d = camera.lens, array("d", camera.distortion)
+        info.k, info.r, info.p = camera.matrix.ravel(), np.eye(3).ravel(), (camera.matrix @ np.eye(3, 4)).ravel()
+    return info
 
 
 def message_class(type_name: str) -> Any:

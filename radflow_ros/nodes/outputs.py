@@ -1,62 +1,67 @@
-"""What the node publishes for each estimate. A new output is one more `_add` in `Outputs`."""
+"""What the node publishes for each estimate."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from rclpy.node import Node
-from rclpy.publisher import Publisher
-from rclpy.qos import QoSProfile
-from rclpy.qos_overriding_options import QoSOverridingOptions
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
-from radflow_ros.errors import RadflowError
-from radflow_ros.events.batch import Events
+from radflow_ros.events.batch import Events, Size
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.nodes.messages import image, stamp
+from radflow_ros.motion.warm_up import warm_up as warm_up_motion
+from radflow_ros.nodes.autopilot import Autopilot
+from radflow_ros.nodes.calibration import Calibration
+from radflow_ros.nodes.messages import camera_info, image, stamp
+from radflow_ros.nodes.odometry import Odometry
+from radflow_ros.nodes.parameters import Parameters
+from radflow_ros.nodes.topics import Topics
 from radflow_ros.render.preview import Preview
-
-Maker = Callable[[FlowResult, Header], Any]
-"""Makes an output's message, or None if this estimate gives none. It runs only while the output has a subscriber."""
-
-_QUEUE_DEPTH = 2  # A slow subscriber gets the newest flow, not a backlog.
 
 
 class Outputs:
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._outputs: list[tuple[Publisher, Maker]] = []
-        self._preview = Preview()
-        self._add("~/flow", Image, lambda result, header: image(result.flow, "32FC2", header))
-        self._add("~/sigma", Image, lambda result, header: image(result.sigma, "32FC1", header))
-        self._add("~/preview", Image, self._draw)
+    def __init__(self, node: Node, parameters: Parameters, calibration: Calibration) -> None:
+        self._parameters, self._calibration, self._preview = parameters, calibration, Preview()
+        topics = self._topics = Topics(node)
+        self._flow, self._sigma, self._picture = (
+            topics.add(f"~/{name}", Image) for name in ("flow", "sigma", "preview")
+        )
+        self._camera_info = topics.add("~/camera_info", CameraInfo)
+        self.autopilot = Autopilot(topics)
+        self._odometry = Odometry(node, topics, parameters)
 
     @property
     def wanted(self) -> bool:
-        return any(publisher.get_subscription_count() for publisher, _ in self._outputs)
+        return self._topics.wanted
 
     def publish(self, result: FlowResult, frame_id: str) -> None:
         header = Header(stamp=stamp(result.t_ns), frame_id=frame_id)
-        for publisher, make in self._outputs:
-            if publisher.get_subscription_count() and (message := make(result, header)) is not None:
-                publisher.publish(message)
+        size = _scaled_size(result.size, self._parameters.settings.output_scale)
+        needy = [topic.name for topic in (*self.autopilot.topics, *self._odometry.topics) if topic.wanted]
+        camera = self._calibration.camera(result.size, needy)
+        self.autopilot.publish(result, header, camera)
+        flow = result.flow_at(size) if self._flow.wanted or self._picture.wanted else None
+        if flow is not None and self._flow.wanted:
+            self._flow.publish(image(flow, "32FC2", header))
+        if self._sigma.wanted:
+            self._sigma.publish(image(result.sigma_at(size), "32FC1", header))
+        if self._camera_info.wanted:
+            self._camera_info.publish(camera_info(camera and camera.resized(size), size, header))
+        self._odometry.publish(result, header, camera)
+        if flow is not None and self._picture.wanted:
+            self._picture.publish(image(self._preview.draw(flow, _scaled_events(result, size)), "bgr8", header))
 
     def warm_up(self) -> None:
-        """Compile the preview's kernels now, so that its first subscriber does not hold the flow up."""
+        """Compile the kernels now, so that an output's first subscriber does not hold the flow up."""
         Preview().draw(np.zeros((8, 8, 2), np.float32), Events.of([0], [0], [0], [1]))
+        warm_up_motion()
 
-    def _add(self, topic: str, message_type: type, make: Maker) -> None:
-        overridable = QoSOverridingOptions.with_default_policies()
-        try:
-            publisher = self._node.create_publisher(
-                message_type, topic, QoSProfile(depth=_QUEUE_DEPTH), qos_overriding_options=overridable
-            )
-        except Exception as error:  # rclpy has no common base for these.
-            raise RadflowError(f"cannot publish {topic}: {error}; check its qos_overrides") from error
-        self._outputs.append((publisher, make))
 
-    def _draw(self, result: FlowResult, header: Header) -> Image:
-        return image(self._preview.draw(result.flow, result.events), "bgr8", header)
+def _scaled_size(size: Size, scale: float) -> Size:
+    return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
+
+
+def _scaled_events(result: FlowResult, size: Size) -> Events:
+    events = result.events
+    x, y = ((at + 0.5) * (new / old) for at, new, old in zip((events.x, events.y), size, result.size, strict=True))
+    return Events.of(events.t, x.astype(np.int16), y.astype(np.int16), events.p)

@@ -76,7 +76,7 @@ class _Composer:
         progress = self._progress()
         swerve = self._camera_motion() * (0 if fixed or self.steady else sometimes(rng, 0.7, 0.02, 0.3))
         layers = [self._layer(self._pose(camera, swerve, progress, self._anywhere()), np.zeros((0, 3)))]
-        parallax = self._camera_motion() if rng.random() < 0.6 and not fixed else None
+        parallax = self._camera_motion() if rng.random() < 0.4 and not fixed else None
         for _ in range(count):
             centre = self._anywhere()
             if still:
@@ -133,7 +133,7 @@ class _Composer:
 
     def _object_motion(self, centre: Array) -> Array:
         rng = self.rng
-        heading, reach = rng.uniform(0, 2 * math.pi), self.travel * log_uniform(rng, 0.3, 1.5)
+        heading, reach = rng.uniform(0, 2 * math.pi), self.travel * log_uniform(rng, 0.4, 1.6)
         zoom, turn = rng.normal(0, [1, 1.5]) * self.travel / self.radius
         about = placement((centre[0], centre[1]), 1, 0)
         shift = reach * math.cos(heading), reach * math.sin(heading)
@@ -144,5 +144,5 @@ class _Composer:
         rng = self.rng
         sides = rng.choice([1, 2, 3, 4, 4, 5, 6, 10])
         angles = (np.arange(sides) + rng.normal(0, 0.1, sides)) * 2 * math.pi / sides
-        reach = self.radius * {1: 0.01, 2: log_uniform(rng, 0.015, 0.15)}.get(sides, log_uniform(rng, 0.04, 0.4))
+        reach = self.radius * {1: 0.01, 2: log_uniform(rng, 0.015, 0.15)}.get(sides, log_uniform(rng, 0.05, 0.4))
         return np.column_stack([np.cos(angles), np.sin(angles), reach * rng.uniform(0.6, 1.3, sides)])

@@ -59,7 +59,7 @@ def lines(rng: Generator) -> Canvas:
 def tiles(rng: Generator) -> Canvas:
     """Chessboards, tags, bricks and bars."""
     rows, columns = (int(log_uniform(rng, 6, 70)) for _ in range(2))
-    shades = rng.uniform(0, 1, (rows, columns))
+    shades: np.ndarray = rng.uniform(0, 1, (rows, columns))
     kind = rng.integers(3)
     if kind == 0:
         shades = np.indices((rows // 2 + 3, columns // 2 + 3)).sum(axis=0) % 2

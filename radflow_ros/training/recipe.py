@@ -53,10 +53,10 @@ class LossWeights(Section):
 
 
 class Radial(Section):
-    rings: int = Field(8, ge=1, le=64)
-    sectors: int = Field(12, ge=1, le=128)
-    decay: float = Field(-0.3, ge=-1, le=1)
-    scales: int = Field(2, ge=1, le=4)
+    rings: int = Field(default=8, ge=1, le=64)
+    sectors: int = Field(default=12, ge=1, le=128)
+    decay: float = Field(default=-0.3, ge=-1, le=1)
+    scales: int = Field(default=2, ge=1, le=4)
 
 
 class Mix(Section):
@@ -94,14 +94,14 @@ class DsecFolders(Section):
 class Recipe(Section):
     network: Architecture = Architecture()
     start: Literal["scratch", "shipped"] = "scratch"
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     steps: PositiveInt = 1000
     minutes: PositiveFloat | None = None
     clock: Literal["wall", "cpu"] = "wall"
-    batch: int = Field(8, ge=1, le=1024)
+    batch: int = Field(default=8, ge=1, le=1024)
     learning_rate: PositiveFloat = 2e-3
     schedule: Literal["one-cycle", "cosine", "piecewise"] = "one-cycle"
-    warm_up: float = Field(0.1, gt=0, lt=1)
+    warm_up: float = Field(default=0.1, gt=0, lt=1)
     weight_decay: NonNegativeFloat = 0.01
     clip: PositiveFloat | None = 1.0
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
@@ -113,13 +113,13 @@ class Recipe(Section):
     dsec: list[DsecFolders] = []
     intervals: list[PositiveInt] = Field([1, 4], min_length=1)
     windows_per_file: PositiveInt = 1000
-    held_out: float = Field(0.0, ge=0, le=0.5)
+    held_out: float = Field(default=0.0, ge=0, le=0.5)
     crop: Share = 0.5
-    pool: int = Field(64, ge=1, le=4096)
-    visits: int = Field(10, ge=1, le=1000)
+    pool: int = Field(default=64, ge=1, le=4096)
+    visits: int = Field(default=10, ge=1, le=1000)
     loss: LossWeights = LossWeights()
     radial: Radial = Radial()
-    validation_windows: int = Field(128, ge=1, le=4096)
+    validation_windows: int = Field(default=128, ge=1, le=4096)
     validate_every: PositiveInt = 2000
 
     @field_validator("network", mode="before")

@@ -124,7 +124,7 @@ class Trainer:
         # A place that is not a number must not reach the losses, which index by it.
         if self.team.largest(not estimate.motion.isfinite().all()):
             raise self._diverged()
-        terms = {}
+        terms: dict[str, Tensor] = {}
         for rows, target in batch.targets:
             part, extent = estimate.rows(rows), batch.inputs.extent[rows]
             if isinstance(target, Labels):

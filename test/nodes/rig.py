@@ -131,9 +131,9 @@ class Rig:
         self.node.create_subscription(message_type, topic, messages.append, 1000)
         return messages
 
-    def outputs(self, name="flow"):
+    def outputs(self, name="flow", message_type=Image):
         """Like `listen`, once the flow node publishes it."""
-        messages = self.listen(Image, f"radflow/{name}")
+        messages = self.listen(message_type, f"radflow/{name}")
         self.until(lambda: self.node.count_publishers(f"{self.namespace}/radflow/{name}"))
         return messages
 

@@ -28,7 +28,8 @@ def test_parameters_are_described_and_apply_live_or_not_at_all(rig):
     answer = rig.call(DescribeParameters, "radflow/describe_parameters", names=names)
     described = dict(zip(names, answer.descriptors, strict=True))
     assert all(descriptor.description for descriptor in described.values())
-    assert {name for name in names if not described[name].read_only} == {"rate", "dense", "max_window_events"}
+    live = {"rate", "dense", "max_window_events", "output_scale", "tracks_rate", "time_offset"}
+    assert {name for name in names if not described[name].read_only} == live
     assert described["rate"].floating_point_range[0].to_value == 1000
     assert described["max_window_events"].integer_range[0].from_value == 1000
 
@@ -76,6 +77,8 @@ def test_host_stamps_follow_the_headers(rig):
         (["-p", "width:=346"], "set both, or neither"),
         (["-p", "device:=cuda"], "device cuda is not usable here"),
         (["-p", f"model:={__file__}"], "is not a radflow model"),
+        (["-p", "calibration:=absent.yaml"], "absent.yaml: No such file"),
+        (["-p", f"calibration:={CONFIG / 'flow.yaml'}"], "neither `camera_matrix` nor `cam0`"),
         (["--params-file", "absent.yaml"], "absent.yaml"),
     ],
 )

@@ -17,8 +17,8 @@ def temporal(motion: Tensor, points: Tensor) -> Tensor:
     places, tau, polarity = points[:, :2], points[:, 2], points[:, 3]
     velocity = read(motion, places[:, :, None])[:, :, 0]
     ends = [(places + velocity * (end - tau)[:, None], 1 - (end - tau).abs()) for end in (-1, 0)]
-    moved = sum(_squared_mean_time(there, nearness, polarity) for there, nearness in ends)
-    return moved / (sum(_squared_mean_time(places, nearness, polarity) for _, nearness in ends) + 1e-6)
+    moved = torch.add(*(_squared_mean_time(there, nearness, polarity) for there, nearness in ends))
+    return moved / (torch.add(*(_squared_mean_time(places, nearness, polarity) for _, nearness in ends)) + 1e-6)
 
 
 def _squared_mean_time(places: Tensor, time: Tensor, polarity: Tensor) -> Tensor:

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 CANDIDATES = SUPPORTS + 1
 QUIET = 1e-4  # an energy below that of a single event
 OUTPUTS = (CANDIDATES, CANDIDATES, 2, 2, 1, 1, 1, 1)
+# Where training starts, as logarithms. From equal shares it settles on blurred flow, and is slow to leave that.
+SCALE_WEIGHTS = (0.0, -1.5, -3.0)
+CANDIDATE_ODDS = (-1.5, -1.0, 0.0, 1.0, 0.0)
 
 
 class DeblurNet(Network):
@@ -31,6 +34,8 @@ class DeblurNet(Network):
 
     INPUTS = ("voxel", "prior", "extent")
     cells: Tensor
+    scale_weights: Tensor
+    candidate_odds: Tensor
     step_units: Tensor
 
     def __init__(self, architecture: Architecture) -> None:
@@ -45,7 +50,9 @@ class DeblurNet(Network):
         self.head = quiet_head(widths[0], sum(OUTPUTS))
         self.contest = Contest(widths[0])
         self.cycle = CycleHeads(widths[0]) if architecture.heads == 4 else None
-        self.register_buffer("cells", torch.tensor(LATTICE[::-1]).float()[:, None, None], persistent=False)
+        constants = {"cells": LATTICE[::-1], "scale_weights": SCALE_WEIGHTS, "candidate_odds": CANDIDATE_ODDS}
+        for name, values in constants.items():
+            self.register_buffer(name, torch.tensor(values).float()[:, None, None], persistent=False)
         # A path that is off by δ·τ + ε·τ·(τ + 1) leaves these multiples of -∇M₀·δ in M₁ and of -∇M₀·ε in M₂.
         (tau, share), basis = lattice.bin_times(grid), lattice.time_basis(grid)
         response = torch.tensor([basis[SLOPE] * share @ tau, basis[CURVE] * share @ (tau * (tau + 1))] * 2)
@@ -67,7 +74,7 @@ class DeblurNet(Network):
         features = self.describe(ratios.flatten(1, 2))
 
         log_weight, gain, shared = self.weigh(features).split([SCALES, SCALES, 1], dim=1)
-        equations = equations * (3 * softsign(log_weight)).exp()[:, :, None]
+        equations = equations * (3 * softsign(log_weight) + self.scale_weights).exp()[:, :, None]
         sides = equations[:, :, 3:] * (3 * torch.sigmoid(gain))[:, :, None] * self.step_units
         system = torch.cat([equations[:, :, :3].sum(dim=1), sides.sum(dim=1)], dim=1)
         solutions, posedness = self.solve(system, motion, torch.sigmoid(shared))
@@ -79,7 +86,8 @@ class DeblurNet(Network):
         seen += [*posedness, log_speed / 2, torch.sigmoid(shared), standings.features]
         decision = self.decide(torch.cat([features, *seen], dim=1))
         mix, blend, nudge, bend, reach, growth, log_sigma, trust = self.head(decision).split(OUTPUTS, dim=1)
-        motion = motion + 2 * torch.sigmoid(reach) * (mix.softmax(dim=1)[:, :, None] * steps).sum(dim=1) + nudge
+        mix = (3 * mix + self.candidate_odds).softmax(dim=1)
+        motion = motion + 2 * torch.sigmoid(reach) * (mix[:, :, None] * steps).sum(dim=1) + nudge
         motion = self.contest(decision, standings, motion)
         flow = motion * (1 + growth) + (0.3 * blend[:, :, None] * changes).sum(dim=1) + bend
         log_sigma = log_sigma + torch.tensor(PITCH).log()

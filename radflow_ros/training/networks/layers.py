@@ -23,11 +23,11 @@ class Reduced(nn.Module):
         self.mixed: torch.dtype | None = None
 
     def forward(self, images: Tensor, *others: Tensor) -> Tensor:
-        if self.mixed is None:
+        if self.mixed is None and not self.training:
             return self.inner(images, *others)
-        with torch.autocast(images.device.type, self.mixed):
-            images = images.to(self.mixed, memory_format=torch.channels_last)
-            return self.inner(images, *others).to(torch.float32, memory_format=torch.contiguous_format)
+        with torch.autocast(images.device.type, self.mixed, enabled=self.mixed is not None):
+            images = images.to(self.mixed or images.dtype, memory_format=torch.channels_last)
+            return self.inner(images, *others).float().contiguous()
 
 
 def channels(width: float, *full: int) -> list[int]:

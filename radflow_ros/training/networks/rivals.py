@@ -87,6 +87,6 @@ class Contest(nn.Module):
     def forward(self, decision: Tensor, standings: Standings, motion: Tensor) -> Tensor:
         """The blend of the cell's refined `motion` and its rivals."""
         own, favour, gains = (2 * self.head(decision)).split([1, COUNT, 4], dim=1)
-        odds = favour + ((gains + 0.6)[:, :, None] * standings.merits).sum(dim=1) + standings.barred
+        odds = favour + ((gains + 1.2)[:, :, None] * standings.merits).sum(dim=1) + standings.barred
         shares = torch.cat([own + 2.5, odds], dim=1).softmax(dim=1)
         return shares[:, :1] * motion + (shares[:, None, 1:] * standings.rivals).sum(dim=2)

@@ -1,4 +1,4 @@
-"""Candidate estimates from the normal equations, over supports from one cell to the whole image.
+"""Candidate estimates from the normal equations, over supports from a few cells to the whole image.
 
 A system has seven channels: the matrix (xx, xy, yy), then the x row and the y row of two right-hand sides, one for the
 motion and one for its change. A solution has four: the x of both, then the y of both.
@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from radflow_ros.flow.lattice import FIELD
 from radflow_ros.training.networks.filters import cell_centres, halved, resized
 
-SUPPORTS = 4
+STRIDES = (1, 2, 4)  # cells; each gives a support that ends at motion boundaries
+SUPPORTS = len(STRIDES) + 1  # The widest does not.
 TERMS = 6  # of a quadratic in x and y
 
 
@@ -30,6 +32,7 @@ class Solve(nn.Module):
         ridge = torch.tensor([2e-4, 2e-3, 2e-3, 1e-2, 1e-2, 1e-2]).repeat(2).diag()
         self.register_buffer("ridge", ridge, persistent=False)
         self.log_damping = nn.Parameter(torch.full((SUPPORTS, 2), -3.0))
+        self.log_boundary = nn.Parameter(torch.full((len(STRIDES),), 0.7))  # the jump in motion that makes one
 
     def forward(self, system: Tensor, motion: Tensor, shared: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """`system` is for the step from `motion`; `shared` is how far each cell counts in the whole image's fit.
@@ -40,13 +43,14 @@ class Solve(nn.Module):
         sides = system[:, 3:] + _times(matrix, torch.cat([motion[:, :1], zero, motion[:, 1:], zero], dim=1))
         whole = self._quadratic(matrix * shared, sides * shared)
         # Each support solves for what the quadratic leaves, and leans on the next wider one where it is ill posed.
-        pyramid = [torch.cat([matrix, sides - _times(matrix, whole)], dim=1)]
-        for _ in range(SUPPORTS - 1):
-            pyramid.append(halved(pyramid[-1]))
+        level, levels = torch.cat([matrix, sides - _times(matrix, whole)], dim=1), []
+        widest = resized(halved(halved(halved(level))), FIELD)
+        for stride, boundary in zip(STRIDES, self.log_boundary.exp(), strict=True):
+            level = _spread(level, motion / boundary, stride)
+            levels.append(level)
         typical = (matrix[:, :1] + matrix[:, 2:]).mean(dim=(2, 3), keepdim=True) + 1e-4
         solutions, posedness, left = [whole], [], torch.zeros_like(whole)
-        for level, (own, floor) in zip(reversed(pyramid), self.log_damping.exp(), strict=True):
-            level = level if level is pyramid[0] else resized(level, FIELD)
+        for level, (own, floor) in zip([widest, *reversed(levels)], self.log_damping.exp(), strict=True):
             xx, xy, yy, sides = level.split([1, 1, 1, 4], dim=1)
             damping = own * (xx + yy) + floor * typical
             xx, yy, (x, y) = xx + damping, yy + damping, (sides + damping * left).chunk(2, dim=1)
@@ -69,6 +73,17 @@ class Solve(nn.Module):
             rows = rows - (rows[:, :, i : i + 1] - unit) * (pivot / pivot[:, :, i : i + 1])
         coefficients = rows[:, :, 2 * TERMS :].unflatten(1, (2, TERMS)).transpose(2, 3).flatten(1, 2)
         return (coefficients @ self.terms).unflatten(2, FIELD)
+
+
+def _spread(system: Tensor, guide: Tensor, stride: int) -> Tensor:
+    """Cells trade equations with those `stride` away: across, then down. A jump of 1 in `guide` leaves a quarter."""
+    for axis, sides in ((3, ()), (2, (0, 0))):
+        kept = system.shape[axis] - stride
+        jump, gap = (field.narrow(axis, stride, kept) - field.narrow(axis, 0, kept) for field in (guide, system))
+        resistance = 1 + (jump * jump).sum(dim=1, keepdim=True)
+        traded = gap * (0.28 / (resistance * resistance))
+        system = system + functional.pad(traded, (*sides, 0, stride)) - functional.pad(traded, (*sides, stride, 0))
+    return system
 
 
 def _times(matrix: Tensor, solution: Tensor) -> Tensor:

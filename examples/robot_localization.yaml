@@ -1,0 +1,18 @@
+# Fuses the camera's angular velocity:
+#   ros2 run robot_localization ekf_node --ros-args --params-file robot_localization.yaml
+# TF must lead from base_link to the frame of the twist, which is optical: x right, y down, z forward.
+ekf_filter_node:
+  ros__parameters:
+    frequency: 60.0
+    odom_frame: odom
+    base_link_frame: base_link
+    world_frame: odom
+
+    twist0: radflow/twist
+    twist0_queue_size: 10
+    # With a rangefinder on radflow/range, switch the third row on too.
+    twist0_config: [false, false, false,   # position
+                    false, false, false,   # orientation
+                    false, false, false,   # linear velocity
+                    true,  true,  true,    # angular velocity
+                    false, false, false]   # acceleration

@@ -34,6 +34,7 @@ setup(
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         shared("config"),
+        shared("config/studies"),
         shared("examples"),
         shared("launch"),
         shared("models"),

@@ -21,6 +21,7 @@ COMMANDS = {
     "simulate": "Write a simulated recording",
     "train": "Train a model",
     "export": "Export trained weights to ONNX",
+    "study": "Train and score several variants, and tabulate them",
     "evaluate": "Score a model on MVSEC, DSEC, a recording or simulated scenes",
     "bench": "Measure rate, latency and memory",
 }

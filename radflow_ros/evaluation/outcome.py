@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -27,6 +28,13 @@ class Table:
 
     def cells(self) -> list[list[str]]:
         return [list(self.head), *([_shown(cell) for cell in row] for row in self.rows)]
+
+    def markdown(self) -> str:
+        cells = [[_as_text(cell) for cell in row] for row in self.cells()]
+        widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+        cells.insert(1, ["-" * width for width in widths])
+        rows = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells]
+        return "\n".join([f"### {_as_text(self.title)}", "", *rows, *(["", self.note] if self.note else []), ""])
 
 
 class Trace:
@@ -103,6 +111,12 @@ def _shown(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.3f}" if math.isfinite(value) else "-"
     return "-" if value is None else str(value)
+
+
+def _as_text(words: str) -> str:
+    """Users name runs and files, and a name must not become markup or a control code."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in words)
+    return re.sub(r"[\\|<>\[\]*`&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable)
 
 
 def _without_nan(value: Any) -> Any:

@@ -27,9 +27,9 @@ class _Instant(NamedTuple):
     valid: NDArray[np.bool_]
 
 
-def evaluate_simulated(subject: Subject, quick: bool = False) -> Outcome:
+def evaluate_simulated(subject: Subject, quick: bool = False, off_centre: float = 0) -> Outcome:
     """Its `figures` hold `relative_error` and `valid_share`, the same under `kinds` for each kind, and `sigma`."""
-    cases = suite(quick)
+    cases = suite(quick, off_centre)
     instants: dict[str, list[_Instant]] = {case.kind: [] for case in cases}
     traces = {kind: Trace(kind, "relative error", "estimates", 2 * subject.pictures) for kind in instants}
     for case in progress(cases, "clip"):

@@ -44,11 +44,13 @@ class Case:
         return [(round((share - RECENT) * length_ns), round(share * length_ns)) for share in SCORED_AT]
 
 
-def suite(quick: bool = False) -> list[Case]:
-    return [_case(kind, number) for kind in KINDS for number in range(QUICK if quick else len(CONDITIONS))]
+def suite(quick: bool = False, off_centre: float = 0) -> list[Case]:
+    """Scenes zoom and turn about a point `off_centre` pixels to the right of the sensor's centre."""
+    numbers = range(QUICK if quick else len(CONDITIONS))
+    return [_case(kind, number, placement((off_centre, 0), 1, 0)) for kind in KINDS for number in numbers]
 
 
-def _case(kind: str, number: int) -> Case:
+def _case(kind: str, number: int, aside: Array) -> Case:
     rng = np.random.default_rng([KINDS.index(kind), number, _SEED])
     size, speed, painter = CONDITIONS[number]
     radius, sign = math.hypot(*size) / 2, (-1) ** number
@@ -65,7 +67,7 @@ def _case(kind: str, number: int) -> Case:
 
         def pose(time: float) -> Array:
             since = time - seconds / 2
-            return exponential(motion * (since + gain * since**2 / seconds)) @ place
+            return aside @ exponential(motion * (since + gain * since**2 / seconds)) @ place
 
         return Layer(textures.paint(rng, paint), pose, contrast=1.2)
 

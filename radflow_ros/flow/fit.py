@@ -82,10 +82,10 @@ class Fitter:
                 break
         if weight.sum() < MIN_EVENTS:
             return Fit(*window)
-        travel = np.maximum(travel, speed) + self._lengths(fields.flow - fields.motion) / 2  # Bends need less time.
-        order = travel.argsort(axis=None)
+        reach = np.maximum(travel, speed) + self._lengths(fields.flow - fields.motion) / 2  # Bends need less time.
+        order = reach.argsort(axis=None)
         shares = weight.ravel()[order].cumsum() / weight.sum()
-        median, high = travel.ravel()[order[shares.searchsorted([0.5, 0.9])]]
+        median, high = reach.ravel()[order[shares.searchsorted([0.5, 0.9])]]
         return Fit(*window, fields, float(weight.sum() / len(newest)), (float(median), float(high)))
 
     def _lengths(self, field: Floats) -> Floats:

@@ -60,7 +60,7 @@ def _search(columns: NDArray[F], coarse: Array, noise: float, prior: float, inde
         misfits[k] = _misfit(errors[k], noise)
     least = 1e30
     for first in range(_COARSE, total, 6 * _RINGS):
-        best = _refine(columns, damping, misfits[:_COARSE].argmin(), first, headings, steps, normals, errors)
+        best = _refine(columns, damping, int(misfits[:_COARSE].argmin()), first, headings, steps, normals, errors)
         least = min(least, _deviation(errors[best]))
         for k in range(_COARSE):
             if abs((headings[k] * headings[best]).sum()) > _APART:

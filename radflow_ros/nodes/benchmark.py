@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import math
 import os
 import subprocess
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.nodes.child import started
+from radflow_ros.nodes.child import python, started
 from radflow_ros.nodes.player import event_publisher, wait_for_subscriber
 from radflow_ros.nodes.playlist import Pacer
 from radflow_ros.nodes.process import ros_node
@@ -27,7 +29,8 @@ from radflow_ros.nodes.tape import Track
 from radflow_ros.sources.envelope import header_stamp
 
 _LEAD_SECONDS = 1.0  # Sent before measuring starts: the first packet builds the sensor's tables.
-_DRAIN_SECONDS = 0.3
+_DRAIN_SECONDS = 0.6
+_IDLE_SECONDS = 2.0
 
 
 class Arrival(NamedTuple):
@@ -48,6 +51,8 @@ class Measurement:
     began_at: float = 0.0
     ended_at: float = 0.0
     cpu_seconds: float = 0.0
+    idle_share: float = 0.0  # of a core, once the events have ceased
+    start_seconds: float = 0.0  # from starting the process to its first flow
     peak_bytes: int = 0
     resident_bytes: list[int] = field(default_factory=list)  # once a second
     arrivals: list[Arrival] = field(default_factory=list)
@@ -55,12 +60,13 @@ class Measurement:
     reports: list[dict[str, str]] = field(default_factory=list)  # the node's diagnostics
 
 
-def measure(tape: list[Track], seconds: float, node_arguments: Sequence[str]) -> Measurement:
-    """`node_arguments` are ROS arguments for the node."""
+def measure(tape: list[Track], seconds: float, node_arguments: Sequence[str], stalled: bool) -> Measurement:
+    """`node_arguments` are ROS arguments for the node. `stalled` adds a subscriber that takes nothing."""
     namespace = f"/radflow_bench_{os.getpid()}"  # Away from whatever else runs in this domain.
     remaps = ["--ros-args", "-r", f"__ns:={namespace}", "-r", "/diagnostics:=diagnostics"]
     with (
         ros_node("bench", remaps) as node,
+        python("-m", "radflow_ros.nodes.stalled", *remaps) if stalled else nullcontext(),
         started("flow_node", *remaps, "--log-level", "error", *node_arguments) as flow_node,
     ):
         run = _Run(node, flow_node, tape)
@@ -88,6 +94,7 @@ class _Run:
         self._sent_at = [0.0] * len(tape)
         self._pacer, self._tracks = Pacer(), itertools.cycle(enumerate(tape))
         self._result = Measurement()
+        self._started_at, self._first_flow_at = time.monotonic(), math.inf
         self._events = event_publisher(node, "events")
         node.create_subscription(Image, "radflow/flow", self._on_flow, 10, raw=True)
         node.create_subscription(DiagnosticArray, "diagnostics", self._on_diagnostics, 10)
@@ -104,8 +111,14 @@ class _Run:
             result.resident_bytes.append(self._memory("VmRSS"))
         result.ended_at = time.monotonic()
         result.cpu_seconds, result.peak_bytes = self._cpu_seconds() - cpu_before, self._memory("VmHWM")
+        reports = list(result.reports)
         time.sleep(_DRAIN_SECONDS)
-        return result
+        cpu_before = self._cpu_seconds()
+        time.sleep(_IDLE_SECONDS)
+        idle_share = (self._cpu_seconds() - cpu_before) / _IDLE_SECONDS
+        return replace(
+            result, reports=reports, idle_share=idle_share, start_seconds=self._first_flow_at - self._started_at
+        )
 
     def _send_for(self, seconds: float) -> None:
         end, bursts = time.monotonic() + seconds, self._result.bursts
@@ -121,6 +134,7 @@ class _Run:
 
     def _on_flow(self, raw: bytes) -> None:
         now = time.monotonic()
+        self._first_flow_at = min(self._first_flow_at, now)
         sent_at = self._sent_at[bisect.bisect_left(self._times_ns, header_stamp(raw))]
         if sent_at >= self._result.began_at:
             self._result.arrivals.append(Arrival(sent_at, now))

@@ -21,14 +21,17 @@ def report(measurement: Measurement) -> dict[str, str]:
         raise RadflowError("the node published no flow: run for longer, or check the recording with `radflow info`")
     seconds, last = measurement.ended_at - measurement.began_at, measurement.reports[-1]
     median, p99 = 1000 * np.percentile(_calm_latencies(measurement), [50, 99])
-    events_per_second = np.mean([float(each["events_per_second"]) for each in measurement.reports])
+    events_per_second, published = (
+        np.mean([float(each[f"{name}_per_second"]) for each in measurement.reports]) for name in ("events", "estimates")
+    )
     drops = {key.removeprefix("drops."): value for key, value in last.items() if key.startswith("drops.")}
     rows = {
         "input": f"{last['size']}, {events_per_second / 1e6:.2f} Mev/s taken in, for {seconds:.0f} s",
         "model": f"{last['precision']} on {last['device']}",
-        "output rate": f"{len(measurement.arrivals) / seconds:.1f} Hz",
+        "output rate": f"{len(measurement.arrivals) / seconds:.1f} Hz received, {published:.1f} Hz published",
         "latency": f"median {median:.1f} ms, 99th percentile {p99:.1f} ms",
-        "CPU": f"{100 * measurement.cpu_seconds / seconds:.0f}% of a core",
+        "CPU": f"{100 * measurement.cpu_seconds / seconds:.0f}% of a core; {measurement.idle_share:.1%} when idle",
+        "first flow": f"{measurement.start_seconds:.1f} s after the start",
         "memory": f"{measurement.peak_bytes / 1e6:.0f} MB at its peak",
         "stages": _stages(measurement.reports),
         "drops": ", ".join(f"{cause} {number}" for cause, number in drops.items()) or "none",

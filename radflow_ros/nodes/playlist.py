@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from radflow_ros.events.batch import NS_PER_S, Events, Size
 from radflow_ros.events.timeline import Stretch, Timeline
+from radflow_ros.sources.encode import PACKET_NS
 from radflow_ros.sources.recording import Companion
 
-PACKET_NS = 4_000_000  # As a Prophesee driver cuts them.
 _MAX_PACKET_EVENTS = 1 << 17
 JUMP_NS = NS_PER_S  # A longer step is not waited for, and a stamp further off is on another clock.
 _LOOK_AHEAD_NS = 250_000_000  # How long after a companion the events of its time may have been recorded.

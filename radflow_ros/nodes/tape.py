@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from radflow_ros.errors import RadflowError
-from radflow_ros.events.batch import NS_PER_S, Events, Size
-from radflow_ros.nodes.playlist import JUMP_NS, PACKET_NS, Playlist
-from radflow_ros.simulation.clips import drive
-from radflow_ros.sources.encode import event_packet
-from radflow_ros.sources.recording import Recording
+from radflow_ros.evaluation.streams import Stream, packets
+from radflow_ros.events.batch import NS_PER_S, Events
+from radflow_ros.nodes.playlist import JUMP_NS
+from radflow_ros.sources.encode import PACKET_NS, event_packet
 
 BURST_RATE = 50_000_000  # events a second
 BURST_SECONDS = 0.5
 _SILENCE_NS = 800_000_000  # Long enough to be a gap for the node, and short enough to be waited for.
-_DRIVE_SECONDS = 3.0
 _LOST_EVERY = 20
-_MAX_EVENTS = 20_000_000  # of the recording; the rest is left out
 
 
 class Track(NamedTuple):
@@ -29,27 +24,16 @@ class Track(NamedTuple):
     burst_events: int  # 0 outside a burst
 
 
-class SimulatedDrive(Recording):
-    """For a benchmark that was given no recording."""
-
-    def __init__(self, size: Size) -> None:
-        super().__init__("the simulated drive", "simulation")
-        self.size = size
-
-    def _read(self, companions: bool) -> Iterator[Events]:
-        return drive(self.size, _DRIVE_SECONDS).batches()
-
-
-def plain_tape(recording: Recording, seconds: float) -> list[Track]:
-    """The recording's first `seconds`, to be looped. A short one is repeated, so that no stamp recurs too soon."""
-    tape = _Tape(recording, seconds)
-    tape.play(2.0)
+def plain_tape(stream: Stream) -> list[Track]:
+    """To be looped. A short stream is repeated, so that no stamp recurs too soon."""
+    tape = _Tape(stream, stream.seconds)
+    tape.play(1.0)
     return tape.tracks
 
 
-def soak_tape(recording: Recording) -> list[Track]:
+def soak_tape(stream: Stream) -> list[Track]:
     """Plain play, a silence, lost packets, a burst, and plain play again: to be looped."""
-    tape = _Tape(recording, 3.0)
+    tape = _Tape(stream, 3.0)
     tape.play(3.0)
     tape.end_ns += _SILENCE_NS
     tape.play(1.0, lossy=True)
@@ -59,9 +43,9 @@ def soak_tape(recording: Recording) -> list[Track]:
 
 
 class _Tape:
-    def __init__(self, recording: Recording, seconds: float) -> None:
-        self._size: Size = recording.size
-        self._packets = _first_packets(recording, seconds)
+    def __init__(self, stream: Stream, seconds: float) -> None:
+        events, self._size = stream.events, stream.size
+        self._packets = list(packets(events[events.t <= events.t[0] + round(seconds * NS_PER_S)]))
         self._seq = 0
         self.tracks: list[Track] = []
         self.end_ns = NS_PER_S
@@ -87,19 +71,3 @@ class _Tape:
             data = event_packet(events, self._size, self._seq, "camera")
             self.tracks.append(Track(self.end_ns, data, len(events) * in_burst))
         self._seq += 1
-
-
-def _first_packets(recording: Recording, seconds: float) -> list[Events]:
-    """Up to the first jump back in time."""
-    packets: list[Events] = []
-    count = 0
-    for t_ns, events in Playlist(recording.size).cues(recording):
-        assert isinstance(events, Events)
-        if packets and not packets[-1].t[-1] <= t_ns <= packets[0].t[0] + seconds * NS_PER_S:
-            break
-        packets.append(events)
-        if (count := count + len(events)) >= _MAX_EVENTS:
-            break
-    if not packets:
-        raise RadflowError(f"{recording.name} has no events: check it with `radflow info`")
-    return packets

@@ -26,6 +26,22 @@ def steady(
     return Clip(scene, seconds, max(fastest, 8 / seconds), seed=seed)
 
 
+def passing(size: Size, seconds: float) -> Clip:
+    """A wall that passes at a steady pace, 100 px/s at 346×260, and a panel that circles before it."""
+    rng, radius, scale = np.random.default_rng(0), math.hypot(*size) / 2, max(1.0, size[0] / 640)
+    wall, panel = (textures.paint(rng, textures.dead_leaves) for _ in range(2))
+    speed, square = 0.46 * radius, [[*normal, 0.2 * radius / scale] for normal in ((1, 0), (-1, 0), (0, 1), (0, -1))]
+
+    def circling(time: float) -> Array:
+        return placement((0.3 * radius * math.cos(1.5 * time), 0.3 * radius * math.sin(1.5 * time)), scale, 0.2)
+
+    layers = [
+        Layer(wall, lambda time: placement((0.8 * speed * time, 0.6 * speed * time), scale, 0.3)),
+        Layer(panel, circling, outline=np.array(square)),
+    ]
+    return Clip(Scene(size, layers), seconds, 100)
+
+
 def drive(size: Size, seconds: float, seed: int = 0) -> Clip:
     """Weaving down a street between houses, behind one van and past others that come the other way."""
     rng, street = np.random.default_rng(seed), _Street(size)

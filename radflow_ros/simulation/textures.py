@@ -74,7 +74,7 @@ def clouds(rng: Generator) -> Canvas:
     falloff = rng.uniform(0.55, 1.25)
     for octave in range(1, int(rng.integers(6, 8))):
         field = cv2.pyrUp(field)
-        field += falloff**octave * rng.standard_normal(field.shape, np.float32)
+        field = field + falloff**octave * rng.standard_normal(field.shape, np.float32)
     field = cv2.resize(field, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
     field = (field - field.mean()) / field.std()
     return (128 + 127 * np.tanh(field * log_uniform(rng, 0.4, 4))).astype(np.uint8)

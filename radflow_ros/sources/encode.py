@@ -7,8 +7,10 @@ import numpy as np
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S, Events, Size
 
+PACKET_NS = 4_000_000  # As a Prophesee driver cuts them.
 MAX_SPAN_NS = (1 << 32) - 1
 
+_CDR = b"\0\1\0\0"  # little-endian
 _MONO = np.dtype([("dt", "<u4"), ("x", "<u2"), ("y_and_polarity", "<u2")])
 
 
@@ -25,9 +27,28 @@ def event_packet(events: Events, size: Size, seq: int, frame_id: str) -> bytes:
     records["x"] = events.x
     records["y_and_polarity"] = events.y.view(np.uint16) & 0x7FFF | events.p.astype(np.uint16) << 15
 
-    seconds, nanoseconds = divmod(min(max(newest, 0), (NS_PER_S << 31) - 1), NS_PER_S)
-    name = frame_id.encode() + b"\0"
-    fields = struct.pack("<iII", seconds, nanoseconds, len(name)) + name + bytes(-len(name) % 4)
-    fields += struct.pack("<II", size[1], size[0])
-    fields += bytes(-len(fields) % 8) + struct.pack("<QqI5s?2xI", seq, oldest, 5, b"mono", False, records.nbytes)
-    return b"".join((b"\0\1\0\0", fields, records.tobytes()))
+    return serialised_packet("mono", records.tobytes(), size, seq, oldest, newest, frame_id)
+
+
+def serialised_packet(
+    encoding: str, data: bytes, size: Size, seq: int, base_ns: int, stamp_ns: int, frame_id: str = ""
+) -> bytes:
+    start = message_start(size, stamp_ns, frame_id)
+    padding = bytes(-(len(start) - len(_CDR)) % 8)
+    return b"".join((start, padding, struct.pack("<Qq", seq, base_ns), _string(encoding, b"\0"), _length(data), data))
+
+
+def message_start(size: Size, stamp_ns: int, frame_id: str = "") -> bytes:
+    """The header, height and width, with which both families of messages begin."""
+    stamp = divmod(min(max(stamp_ns, 0), (NS_PER_S << 31) - 1), NS_PER_S)
+    return _CDR + struct.pack("<iI", *stamp) + _string(frame_id) + struct.pack("<II", size[1], size[0])
+
+
+def _string(text: str, next_byte: bytes = b"") -> bytes:
+    """Padded to four bytes. EventPacket's `is_bigendian` comes before the padding."""
+    content = text.encode() + b"\0"
+    return _length(content) + content + next_byte + bytes(-len(content + next_byte) % 4)
+
+
+def _length(data: bytes) -> bytes:
+    return struct.pack("<I", len(data))

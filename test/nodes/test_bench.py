@@ -7,23 +7,24 @@ import numpy as np
 import pytest
 from rig import SIZE
 
+from radflow_ros.evaluation.streams import simulated_stream
 from radflow_ros.nodes.benchmark import Arrival, Burst, Measurement
 from radflow_ros.nodes.benchmark_report import report
-from radflow_ros.nodes.tape import SimulatedDrive, soak_tape
+from radflow_ros.nodes.tape import soak_tape
 from radflow_ros.sources.messages import MessageDecoder
 
 
 def test_bench_measures_the_real_node(rig):
-    arguments = ["bench", "--size", "160x120", "--seconds", "2", "--rate", "20"]
+    arguments = ["bench", "--size", "160x120", "--seconds", "2", "--rate", "20", "--stalled"]
     bench = rig.run([sys.executable, "-m", "radflow_ros.cli.main", *arguments])
     assert rig.ended(bench) == 0
-    assert "160x120" in bench.log
-    assert 0 < float(re.search(r"output rate +([\d.]+) Hz", bench.log)[1]) <= 22
-    assert 50 < int(re.search(r"memory +(\d+) MB", bench.log)[1]) < 500
+    assert all(word in bench.log for word in ("160x120", "stalled", "libcaer_cmp", "total/DIS"))
+    assert 0 < float(re.search(r"output rate +\| ([\d.]+) Hz", bench.log)[1]) <= 22
+    assert 50 < int(re.search(r"memory +\| (\d+) MB", bench.log)[1]) < 500
 
 
 def test_the_soak_holds_a_gap_lost_packets_and_a_burst():
-    tape = soak_tape(SimulatedDrive(SIZE))
+    tape = soak_tape(simulated_stream(SIZE, 100_000, 300_000))
     decoder = MessageDecoder("event_camera_msgs/msg/EventPacket")
     counts = np.array([len(decoder.decode(track.data).events) for track in tape])
     steps = np.diff([track.t_ns for track in tape], prepend=tape[0].t_ns) / 1e9
@@ -38,6 +39,7 @@ def test_the_report_sets_bursts_apart():
     def latency(sent):
         return 0.2 if 4 <= sent < 4.795 else 2**-7
 
+    rates = {"events_per_second": "1e6", "estimates_per_second": "65"}
     measurement = Measurement(
         ended_at=10,
         cpu_seconds=4,
@@ -45,9 +47,10 @@ def test_the_report_sets_bursts_apart():
         resident_bytes=[200_000_000] * 10,
         arrivals=[Arrival(sent, sent + latency(sent)) for sent in np.arange(640) / 64],
         bursts=[Burst(4, 4.5, 25_000_000)],
-        reports=[{"size": "8x8", "precision": "FP32", "device": "cpu", "events_per_second": "1e6", "drops.late": "3"}],
+        reports=[{"size": "8x8", "precision": "FP32", "device": "cpu", **rates, "drops.late": "3"}],
     )
     rows = report(measurement)
-    assert (rows["output rate"], rows["CPU"], rows["drops"]) == ("64.0 Hz", "40% of a core", "late 3")
+    assert rows["output rate"] == "64.0 Hz received, 65.0 Hz published"
+    assert (rows["CPU"], rows["drops"]) == ("40% of a core; 0.0% when idle", "late 3")
     assert rows["latency"] == "median 7.8 ms, 99th percentile 7.8 ms"
     assert (rows["bursts"], rows["after each burst"]) == ("1, sent at 50.0 Mev/s", "0.30 s")

@@ -12,7 +12,7 @@ from radflow_ros.flow import lattice
 from radflow_ros.flow.lattice import CURVE, LATTICE, MOMENTS, PITCH, PRODUCTS, RIVALS, SCALES, SLOPE
 from radflow_ros.training.networks.cycle_heads import CycleHeads
 from radflow_ros.training.networks.estimate import Estimate, Inputs, Network
-from radflow_ros.training.networks.layers import Reduced, channels, convolution, quiet_head
+from radflow_ros.training.networks.layers import Reduced, channels, convolution, quiet_head, softmax
 from radflow_ros.training.networks.measure import Measure
 from radflow_ros.training.networks.rivals import Contest
 from radflow_ros.training.networks.solve import SUPPORTS, Solve
@@ -86,7 +86,7 @@ class DeblurNet(Network):
         seen += [*posedness, log_speed / 2, torch.sigmoid(shared), standings.features]
         decision = self.decide(torch.cat([features, *seen], dim=1))
         mix, blend, nudge, bend, reach, growth, log_sigma, trust = self.head(decision).split(OUTPUTS, dim=1)
-        mix = (3 * mix + self.candidate_odds).softmax(dim=1)
+        mix = softmax(3 * mix + self.candidate_odds)
         motion = motion + 2 * torch.sigmoid(reach) * (mix[:, :, None] * steps).sum(dim=1) + nudge
         motion = self.contest(decision, standings, motion)
         flow = motion * (1 + growth) + (0.3 * blend[:, :, None] * changes).sum(dim=1) + bend

@@ -51,6 +51,12 @@ def quiet_head(inputs: int, outputs: int, side: int = 1) -> nn.Conv2d:
     return layer
 
 
+def softmax(odds: Tensor) -> Tensor:
+    """Over the channels. ONNX Runtime's own transposes the image to do that, and takes three times as long."""
+    powers = (odds - odds.detach().amax(dim=1, keepdim=True)).exp()
+    return powers / powers.sum(dim=1, keepdim=True)
+
+
 class ConvGru(nn.Module):
     """`gates` has twice the hidden state's channels. Both read that state, followed by the input."""
 

@@ -13,16 +13,18 @@ from radflow_ros.flow import lattice
 from radflow_ros.flow.grid import AnyGrid
 from radflow_ros.flow.lattice import DISTINCT, FAINT, FIELD, LATTICE, PATCH, RIVALS
 from radflow_ros.training.networks.filters import BLUR, filtered
-from radflow_ros.training.networks.layers import quiet_head
+from radflow_ros.training.networks.layers import quiet_head, softmax
 
 COUNT = len(RIVALS)
+REACH = int(np.abs(RIVALS).max())
 STRIDE = LATTICE[1] + 2 * PATCH
 
 
 def rival_motions(motion: Tensor) -> tuple[Tensor, Tensor]:
     """Of a motion in lattice cells: (batch, 2, COUNT, *FIELD), and the square of each one's distance from it."""
-    cells = torch.tensor(lattice.rival_cells().ravel(), device=motion.device)
-    rivals = motion.flatten(2).index_select(2, cells).unflatten(2, (COUNT, *FIELD))
+    # Slices, since ONNX Runtime gathers single numbers slowly.
+    padded, (rows, columns) = functional.pad(motion, (REACH,) * 4, mode="replicate"), FIELD
+    rivals = torch.stack([padded[..., i : i + rows, j : j + columns] for i, j in np.add(RIVALS, REACH).tolist()], dim=2)
     x, y = (rivals - motion[:, :, None]).unbind(dim=1)
     return rivals, x * x + y * y
 
@@ -88,5 +90,5 @@ class Contest(nn.Module):
         """The blend of the cell's refined `motion` and its rivals."""
         own, favour, gains = (2 * self.head(decision)).split([1, COUNT, 4], dim=1)
         odds = favour + ((gains + 1.2)[:, :, None] * standings.merits).sum(dim=1) + standings.barred
-        shares = torch.cat([own + 2.5, odds], dim=1).softmax(dim=1)
+        shares = softmax(torch.cat([own + 2.5, odds], dim=1))
         return shares[:, :1] * motion + (shares[:, None, 1:] * standings.rivals).sum(dim=2)

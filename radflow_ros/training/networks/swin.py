@@ -71,7 +71,7 @@ class Swin(nn.Module):
                 nn.init.zeros_(layer.bias)
         for block in self.blocks:
             if isinstance(block.widen, nn.Sequential):  # No skip leads past it, so it must keep the signal's size.
-                nn.init.kaiming_normal_(block.widen[1].weight, nonlinearity="linear")
+                nn.init.kaiming_normal_(block.widen.get_parameter("1.weight"), nonlinearity="linear")
 
     def forward(self, images: Tensor, empty: Tensor) -> Tensor:
         """Both are (batch, channels, rings, sectors)."""

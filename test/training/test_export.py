@@ -27,14 +27,15 @@ CLIP = steady((160, 120), 0.1, shift=(45, -30))
 FP32, FP16, BOOL = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL
 # From the CUDA part of ONNX Runtime's docs/OperatorKernels.md (commit 008eeb9), at opset 18: the types of data that
 # each operator has a kernel for, as far as our graphs could want them. It has no Atan.
-_FLOATS = """Abs Add AveragePool BatchNormalization Clip Conv Div Erf Exp Gemm Greater InstanceNormalization
-    LayerNormalization LeakyRelu Less Log MatMul Max MaxPool Min Mul Neg Pad Pow Reciprocal ReduceMean ReduceSum Relu
-    Resize Sigmoid Softmax Softsign Sqrt Sub Tanh Where"""
-_ANY = "Cast Concat Expand Gather Identity Reshape Slice Split Squeeze Transpose Unsqueeze"
+_FLOATS = """Abs Add AveragePool BatchNormalization Clip Conv Div Erf Exp Floor Gemm Greater InstanceNormalization
+    LayerNormalization LeakyRelu Less LessOrEqual Log MatMul Max MaxPool Min Mul Neg Pad Pow Reciprocal ReduceMax
+    ReduceMean ReduceSum Relu Resize Sigmoid Softmax Softsign Sqrt Sub Tanh Where"""
+_ANY = "Cast Concat Expand Gather GatherElements Identity Slice Split Squeeze Transpose Unsqueeze"
 CUDA_KERNELS = {
     **dict.fromkeys(_FLOATS.split(), (FP32, FP16)),
     **dict.fromkeys(_ANY.split(), (FP32, FP16, BOOL)),
     "GridSample": (FP32,),
+    "Reshape": (FP32, FP16, BOOL, TensorProto.INT64),
 }
 each_model = pytest.mark.parametrize("name", [*NETWORKS, "shipped"])
 
@@ -77,9 +78,9 @@ def test_every_node_of_the_fp16_graph_has_a_cuda_kernel(folder_of, name):
     assert [(entry.domain, entry.version) for entry in model.opset_import] == [("", 18)]
     assert [(operator, kind) for operator, kind in used if kind not in CUDA_KERNELS.get(operator, ())] == []
     assert info.precision == "FP16"
-    assert (
-        fp16_twin(folder_of(name) / "model.onnx").stat().st_size < 0.8 * (folder_of(name) / "model.onnx").stat().st_size
-    )
+    filters = {node.input[1] for node in graph.node if node.op_type == "Conv"}
+    counts = [(tensor.data_type, np.prod(tensor.dims)) for tensor in graph.initializer if tensor.name in filters]
+    assert sum(count for kind, count in counts if kind == FP16) > 0.8 * sum(count for _, count in counts)
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -9,15 +9,16 @@ recordings: []             # such as {path: flight.txt, size: [240, 180]}; also 
 windows_per_file: 1000     # at most. They wait in DIR, and take up to 2.6 MB each, and two frames
 held_out: 0                # this last share of each recording is kept for a report on before and after
 crop: 0.5                  # the chance that a file's window is cropped; all windows are flipped at random
-visits: 8
+scenes: {objects: 0.65}
+visits: 12
 loss:
   radial: 1.0              # how well the flow lines up each sector's time bins
   closure: 0.02            # the length of the four flows' sum
   temporal: 0.1            # the mean timestamps of the warped events
   photometric: 1.0         # the difference of two warped grey frames, where there are any
-  smoothness: 0.05
-  collapse: 0.05           # divergence beyond what a real zoom has
-  steadiness: 0.05         # the difference between the velocity at the window's end and its mean
+  smoothness: 0.008
+  collapse: 0.01           # divergence beyond what a real zoom has
+  steadiness: 0.02         # the difference between the velocity at the window's end and its mean
   self_sigma: 0.01         # sigma and confidence, from how much better the flow fits than its rivals
   self_trust: 0.05
 radial:

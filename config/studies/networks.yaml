@@ -5,7 +5,7 @@ changes: {steps: 1000000, minutes: 3, clock: cpu, batch: 4, validation_windows: 
 runs:
   default: {}
   # Narrowed and on smaller grids, since at their published sizes three minutes are a few dozen steps.
-  radial-swin: {changes: {network: {name: radial-swin, width: 0.25, iterations: 3}}}
+  radial-swin: {changes: {network: {name: radial-swin, width: 0.125, iterations: 2}}}
   pwc: {changes: {network: {name: pwc, width: 0.25, grid: {rows: 128, columns: 160}}}}
   irr-pwc: {changes: {network: {name: irr-pwc, width: 0.25, grid: {rows: 128, columns: 160}}}}
-  raft: {changes: {network: {name: raft, width: 0.25, iterations: 3, grid: {rows: 128, columns: 160}}}}
+  raft: {changes: {network: {name: raft, width: 0.125, iterations: 2, grid: {rows: 128, columns: 160}}}}

@@ -11,16 +11,18 @@ from radflow_ros.flow.model_file import fp16_twin
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("weights", type=Path, help="a weights.pt or checkpoint.pt")
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: model.onnx beside the weights")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: model.onnx or fine.onnx, beside the weights")
+    parser.add_argument("--grid", choices=["fine"], help="read a voxel of 192 rings and 512 sectors (default network)")
 
 
 def run(args: argparse.Namespace) -> None:
     # Imported here, so that --help works without torch.
     from radflow_ros.training.checkpoint import Checkpoint
-    from radflow_ros.training.export import export
+    from radflow_ros.training.export import export, on_fine_grid
 
-    output = args.output or args.weights.with_name("model.onnx")
+    output = args.output or args.weights.with_name(f"{args.grid or 'model'}.onnx")
     if output.suffix != ".onnx":
         raise RadflowError(f"the output's name must end in .onnx, unlike {output}")
-    export(Checkpoint.load(args.weights), output)
+    checkpoint = Checkpoint.load(args.weights)
+    export(on_fine_grid(checkpoint) if args.grid else checkpoint, output)
     print(f"wrote {output} and {fp16_twin(output)}")

@@ -43,7 +43,10 @@ def random_clip(seed: int, number: int, mix: SceneMix) -> Clip:
     composer = _Composer(rng, size, mix, first_texture=(seed << 32) + number // 6)
     scene = Scene(size, composer.layers(still), barrel=sometimes(rng, 0.5, 0.03, 0.35))
     sensor = SensorModel.random(rng, WINDOW)
-    if still and rng.random() < 0.6:
+    if still and rng.random() < 0.55:  # Noise as dense as a moving scene's events, in which some flow always fits.
+        noise_rate, noise_on = log_uniform(rng, 0.1, 3) / WINDOW, rng.choice([0.5, sensor.noise_on])
+        sensor = replace(sensor, noise_rate=noise_rate, noise_on=noise_on)
+    elif still and rng.random() < 0.85:
         flicker_rate = log_uniform(rng, 0.05, 25) / WINDOW
         sensor = replace(sensor, flicker=log_uniform(rng, 0.1, 1.0), flicker_rate=flicker_rate)
     path = scene.track(scene.pixels()[::16, ::16], WINDOW, list(np.linspace(0, WINDOW, 5)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from radflow_ros.errors import RadflowError
 from radflow_ros.files import replacing
+from radflow_ros.flow.grid import Grid
 from radflow_ros.flow.lattice import FIELD
 from radflow_ros.flow.model_file import INPUTS, MEASURED, OUTPUTS, ModelInfo, fp16_twin
 from radflow_ros.training.checkpoint import Checkpoint
@@ -20,6 +23,7 @@ from radflow_ros.training.networks.deblur_net import DeblurNet
 from radflow_ros.training.networks.estimate import Inputs, Network
 
 OPSET = 18  # ONNX Runtime has run it since 1.14.
+FINE = Grid(rings=192, sectors=512)
 PRIVATE_KEYS = ("recordings", "mvsec", "dsec")  # of a recipe: a model that is passed on should not name one's files
 
 
@@ -52,6 +56,15 @@ def export(checkpoint: Checkpoint, path: Path) -> None:
             info = ModelInfo(architecture.name, architecture.voxel_grid, precision, history)
             onnx.helper.set_model_props(model, info.metadata())
             scratch.write_bytes(model.SerializeToString())
+
+
+def on_fine_grid(checkpoint: Checkpoint) -> Checkpoint:
+    """The default network's weights see only what was measured, so they serve a finer voxel as they are."""
+    architecture = checkpoint.architecture
+    if architecture.name != "default" or not isinstance(architecture.grid, Grid):
+        raise RadflowError("only the default network on a log-polar grid can change its grid: leave out --grid")
+    grid = replace(architecture.grid, rings=FINE.rings, sectors=FINE.sectors)
+    return replace(checkpoint, architecture=replace(architecture, grid=grid))
 
 
 def _without_paths(run: dict[str, Any]) -> dict[str, Any]:

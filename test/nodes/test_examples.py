@@ -17,5 +17,7 @@ def test_opencv_reads_the_vins_files_as_vins_does():
 
 
 def test_robot_localization_fuses_angular_velocity_alone():
-    parameters = yaml.safe_load((EXAMPLES / "robot_localization.yaml").read_text())["ekf_filter_node"]["ros__parameters"]
+    parameters = yaml.safe_load((EXAMPLES / "robot_localization.yaml").read_text())["ekf_filter_node"][
+        "ros__parameters"
+    ]
     assert parameters["twist0_config"] == [False] * 9 + [True] * 3 + [False] * 3

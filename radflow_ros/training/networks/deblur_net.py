@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softsign
+from torch.nn.functional import avg_pool2d, softsign
 
 from radflow_ros.flow import lattice
-from radflow_ros.flow.lattice import CURVE, LATTICE, MOMENTS, PITCH, PRODUCTS, RIVALS, SCALES, SLOPE
+from radflow_ros.flow.lattice import CURVE, LATTICE, MOMENTS, NOISE, PITCH, PRODUCTS, RIVALS, SCALES, SLOPE
 from radflow_ros.training.networks.cycle_heads import CycleHeads
 from radflow_ros.training.networks.estimate import Estimate, Inputs, Network
 from radflow_ros.training.networks.layers import Reduced, channels, convolution, quiet_head, softmax
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 CANDIDATES = SUPPORTS + 1
 QUIET = 1e-4  # an energy below that of a single event
+NOISE_EDGES = 0.7  # Pure noise has half of this ratio of edges to noise, and nearly all real motion several times it.
 OUTPUTS = (CANDIDATES, CANDIDATES, 2, 2, 1, 1, 1, 1)
 # Where training starts, as logarithms. From equal shares it settles on blurred flow, and is slow to leave that.
 SCALE_WEIGHTS = (0.0, -1.5, -3.0)
@@ -93,4 +94,13 @@ class DeblurNet(Network):
         log_sigma = log_sigma + torch.tensor(PITCH).log()
         motion = motion / self.cells
         cycle = self.cycle(decision, motion, extent) if self.cycle and self.training else None
+        trust = trust if self.training else torch.minimum(trust, _odds_against_noise(products[:, 0]))
         return Estimate(motion, flow / self.cells, log_sigma, trust, cycle=cycle)
+
+
+def _odds_against_noise(products: Tensor) -> Tensor:
+    """A limit on trust that owes nothing to training: the deblurred image's edges must stand out from its noise."""
+    xx, _, yy, *_ = terms = products.split(1, dim=1)
+    energies = torch.cat([xx + yy, terms[7 + CURVE] + terms[7 + NOISE]], dim=1)
+    edges, noise = avg_pool2d(energies, 7, 1, 3).chunk(2, dim=1)
+    return 8 * ((edges + QUIET / 100) / (NOISE_EDGES * noise + QUIET / 100)).log()

@@ -1,11 +1,15 @@
 """Fixed linear steps on (batch, channels, rows, columns). Images are zero beyond their borders."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from radflow_ros.flow.grid import AnyGrid
+from radflow_ros.flow.lattice import bin_times
 
 BLUR = (0.25, 0.5, 0.25)
 HALVE = (0.125, 0.375, 0.375, 0.125)
@@ -40,3 +44,16 @@ def levelled(voxel: Tensor) -> Tensor:
     """About as large for any sensor and any contrast, and without outliers."""
     level = (voxel.square().mean(dim=(1, 2, 3), keepdim=True) + 1e-6).sqrt()
     return 4 * functional.softsign(voxel / (3 * level))
+
+
+def motion_filters(count: int, grid: AnyGrid) -> Tensor:
+    """First weights that each cancel one direction of motion: a slope over space plus one over time, in both signs.
+
+    From Kaiming's alone, a short run never leaves zero flow.
+    """
+    tau, share = map(torch.from_numpy, bin_times(grid))
+    blur, slope = torch.tensor(BLUR), torch.tensor([-0.5, 0, 0.5])
+    angle = (torch.arange(count) // 2 * (4 * math.pi / count))[:, None, None, None]
+    over_space = share[:, None, None] * (angle.cos() * slope[:, None] * blur + angle.sin() * blur[:, None] * slope)
+    over_time = (12 * share * (tau + 0.5))[:, None, None] * blur[:, None] * blur
+    return (over_space + over_time) * (1 - 2 * (torch.arange(count) % 2))[:, None, None, None]

@@ -14,7 +14,7 @@ from torch.nn import functional
 from radflow_ros.flow.grid import Grid
 from radflow_ros.flow.lattice import FIELD, PITCH, bin_times
 from radflow_ros.training.networks.estimate import Cycle, Estimate, Inputs, Network
-from radflow_ros.training.networks.filters import BLUR, cell_centres, levelled, read
+from radflow_ros.training.networks.filters import cell_centres, levelled, motion_filters, read
 from radflow_ros.training.networks.layers import ConvGru, Reduced, Verdict, channels, quiet_head
 from radflow_ros.training.networks.polar import (
     SECTORS,
@@ -123,19 +123,6 @@ class RadialSwin(Network):
         radial, angular, backward = (head(features)[0][-1] for head in self.cycle)
         cycle = Cycle(field(radial, self.axes[:1]), field(angular, self.axes[1:]), field(backward))
         return estimate._replace(cycle=cycle)
-
-
-def motion_filters(count: int, grid: Grid) -> Tensor:
-    """First weights that each cancel one direction of motion: a slope over space plus one over time, in both signs.
-
-    From Kaiming's alone, a short run never leaves zero flow.
-    """
-    tau, share = map(torch.from_numpy, bin_times(grid))
-    blur, slope = torch.tensor(BLUR), torch.tensor([-0.5, 0, 0.5])
-    angle = (torch.arange(count) // 2 * (4 * math.pi / count))[:, None, None, None]
-    over_space = share[:, None, None] * (angle.cos() * slope[:, None] * blur + angle.sin() * blur[:, None] * slope)
-    over_time = (12 * share * (tau + 0.5))[:, None, None] * blur[:, None] * blur
-    return (over_space + over_time) * (1 - 2 * (torch.arange(count) % 2))[:, None, None, None]
 
 
 def occlusion(motion: Tensor, extent: Tensor) -> Tensor:

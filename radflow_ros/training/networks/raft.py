@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from radflow_ros.flow.grid import CartesianGrid
 from radflow_ros.training.networks.estimate import Estimate, Inputs, Network
-from radflow_ros.training.networks.filters import cell_centres, read
+from radflow_ros.training.networks.filters import cell_centres, motion_filters, read, resized
 from radflow_ros.training.networks.halves import Halves, comparable, matches
 from radflow_ros.training.networks.layers import UNIT, ConvGru, Reduced, Verdict, channels, convolution, quiet_head
 
@@ -40,7 +41,14 @@ def encoder(inputs: int, outputs: int, width: float, norm: Norm) -> Reduced:
     a, b, c = channels(width, 64, 96, 128)
     stages = (a, a, 1), (a, a, 1), (a, b, 2), (b, b, 1), (b, c, 2), (c, c, 1)
     blocks = [Residual(*stage, norm) for stage in stages]
-    return Reduced(nn.Sequential(_normed(inputs, a, 7, 2, norm), nn.ReLU(), *blocks, nn.Conv2d(c, outputs, 1)))
+    first = _normed(inputs, a, 7, 2, norm)
+    # Smooth first weights: rough ones give features that match nowhere, once the scene has moved part of a cell.
+    for weight in nn.Sequential(*blocks).parameters():
+        if weight.ndim == 4 and weight.shape[3] == 3:
+            weight.data = 0.3 * weight.data + 3 * weight.data.mean(dim=(2, 3), keepdim=True)
+    weight = first.get_parameter("0.weight")
+    weight.data = 0.1 * weight.data + resized(motion_filters(a, CartesianGrid(bins=inputs)), (7, 7))
+    return Reduced(nn.Sequential(first, nn.ReLU(), *blocks, nn.Conv2d(c, outputs, 1)))
 
 
 class Update(nn.Module):

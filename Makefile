@@ -11,7 +11,7 @@ demo: ros
 	dev/ros --alone python dev/demo.py $${RECORDING:+"$$RECORDING" $${SIZE:+"--size=$$SIZE"}}
 
 test: lint ros
-	dev/ros --alone pytest
+	OMP_NUM_THREADS=1 dev/ros --alone pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/tools.done
 	$(BIN)/ruff check

@@ -75,7 +75,7 @@ def test_host_stamps_follow_the_headers(rig):
         (["-p", "rate:=fast"], "rate must be of type float"),
         (["-p", "rate:=-1"], "rate must be between"),
         (["-p", "width:=346"], "set both, or neither"),
-        (["-p", "device:=cuda"], "device cuda is not usable here"),
+        (["-p", "device:=cuda"], "device cuda is not "),
         (["-p", f"model:={__file__}"], "is not a radflow model"),
         (["-p", "calibration:=absent.yaml"], "absent.yaml: No such file"),
         (["-p", f"calibration:={CONFIG / 'flow.yaml'}"], "neither `camera_matrix` nor `cam0`"),

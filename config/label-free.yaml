@@ -1,7 +1,7 @@
 # Stage 1, without labels, tuned for a few minutes on a CPU: radflow train --recipe label-free [RECORDING ...] --out DIR
 # default.yaml explains the keys that are not explained here.
 network: {heads: 4}
-steps: 1500
+steps: 2500
 batch: 4
 mix: {unlabelled_simulation: 1, recordings: 1}   # A source for which no files are given is left out.
 simulated_frames: 0        # the share of unlabelled simulated windows that come with grey frames

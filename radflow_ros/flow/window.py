@@ -18,9 +18,12 @@ GROWTH = 1.25  # of the span, from one estimate to the next
 SURGE = 1.6  # A window that would hold this many times the expected events is cut short.
 COLD_EVENTS = 0.22  # a pixel, in a cold start's first window: 20,000 at 346×260
 COLD_FACTORS = (1, 1 / 5, 5, 1 / 25, 25)  # on that count, for scenes that are sparser or denser
+USUAL_FACTORS = 3  # The others are tried only if these find nothing at all.
 FLICKER_CYCLES = 4  # in a window, at least: a part of one cycle looks like motion
 GOOD = 0.7  # A fit with this trusted share ends a search.
 DOUBT_NS = 250_000_000  # A fit with less is set against a cold start this often.
+SURE = 0.9  # With this share, a window may grow into older events.
+LOST = 0.25  # of the last estimate's share
 
 
 class WindowPolicy:
@@ -48,16 +51,19 @@ class WindowPolicy:
             fit = self._search(end_ns, COLD_FACTORS if self._stirred(last.end_ns, end_ns) else (next(self._factors),))
         else:
             fit = self._follow(last, end_ns)
-            if fit.trusted < 0.7 * last.trusted:
-                fit = _better(fit, self._search(end_ns, COLD_FACTORS))
+            if fit.fields is None or fit.trusted < LOST * last.trusted:
+                fit = _better(fit, self._search(end_ns, COLD_FACTORS[:2]))
+            elif fit.trusted < 0.7 * last.trusted:  # The motion has changed, and the window still holds the old.
+                fit = _better(fit, self._cold(end_ns, self._allowed(end_ns, fit.span_ns / 3)))
             elif fit.trusted < GOOD and end_ns - self._searched_ns > DOUBT_NS:
-                fit = _better(fit, self._search(end_ns, (next(self._factors),)))
+                fit = _better(fit, self._cold(end_ns, self._cold_span(end_ns, next(self._factors))))
         self._last = fit
         return fit
 
     def _follow(self, last: Fit, end_ns: int) -> Fit:
         elapsed = (end_ns - last.end_ns) / last.span_ns
-        growth = max(GROWTH, min(1 + elapsed, 2))  # Keeping the window's start takes in nothing older.
+        growth = min(1 + elapsed, 2)  # Keeping the window's start takes in nothing older, which may not fit.
+        growth = max(growth, GROWTH) if last.trusted > SURE else growth
         planned = self._allowed(end_ns, last.span_ns * min(_stretch(last), growth))
         scale = planned / last.span_ns
         span_ns = min(planned, self._span_of(end_ns, SURGE * scale * last.count))
@@ -65,17 +71,23 @@ class WindowPolicy:
         return self._corrected(fit) if elapsed > 1 else fit
 
     def _search(self, end_ns: int, factors: tuple[float, ...]) -> Fit:
-        self._searched_ns = end_ns
-        width, height = self._fitter.size
-        count = min(COLD_EVENTS * width * height, self._buffer.count(end_ns - MAX_SPAN_NS, end_ns))
         best = None
-        for span_ns in dict.fromkeys(self._span_of(end_ns, count * factor) for factor in factors):
-            fit = self._corrected(self._fitter.fit(end_ns, span_ns, None, 2, 5))
+        for tried, span_ns in enumerate(dict.fromkeys(self._cold_span(end_ns, factor) for factor in factors), 1):
+            fit = self._corrected(self._cold(end_ns, span_ns))
             best = _better(best, fit) if best else fit
-            if best.trusted > GOOD:
+            if best.trusted > (GOOD if tried < USUAL_FACTORS else 0):
                 break
         assert best is not None
         return best
+
+    def _cold(self, end_ns: int, span_ns: int) -> Fit:
+        self._searched_ns = end_ns
+        return self._fitter.fit(end_ns, span_ns, None, 2, 5)
+
+    def _cold_span(self, end_ns: int, factor: float) -> int:
+        width, height = self._fitter.size
+        count = min(COLD_EVENTS * width * height, self._buffer.count(end_ns - MAX_SPAN_NS, end_ns))
+        return self._span_of(end_ns, count * factor)
 
     def _corrected(self, fit: Fit) -> Fit:
         """Fit again if the window turned out far too long or too short."""
@@ -116,9 +128,9 @@ def _stretch(fit: Fit) -> float:
 
 
 def _carried(fit: Fit, windows: float) -> Floats:
-    """The fit's motion, moved along with the scene."""
+    """The fit's motion, speeded up as it was going to, and moved along with the scene."""
     assert fit.fields is not None
-    motion = fit.fields.motion
+    motion = fit.fields.motion + min(1.5 * windows, 1) * (fit.fields.flow - fit.fields.motion)
     row, column = np.indices(motion.shape[1:], np.float32)
     x, y = column - motion[0] * (windows * motion.shape[2]), row - motion[1] * (windows * motion.shape[1])
     return np.stack([cv2.remap(part, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for part in motion])

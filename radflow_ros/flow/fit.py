@@ -23,6 +23,7 @@ from radflow_ros.jit import kernel
 NEWEST = 0.3  # The part of a window whose events show where something still moves.
 LATEST, SILENT = 0.16, 0.12  # Motion has stopped if this last part of a window has this share of its event rate.
 CONFIDENT = 0.5
+SIGMAS = 2  # Flow must be this many times its sigma. Noisy pixels look like a slow drift of about one.
 SLOWED = 0.65  # Flow this far below the window's mean is mostly the past: a shorter window must confirm it.
 MIN_EVENTS = 20  # in the newest part, for there to be any flow
 SETTLED = 0.12  # Rounds stop when the typical step is this small a share of the motion.
@@ -73,7 +74,7 @@ class Fitter:
                 raise RadflowError("the model gave values that are not numbers: train or export it again")
             travel, step = self._lengths(fields.motion), self._lengths(fields.motion - prior)
             speed = self._lengths(fields.flow)
-            fields.confidence[0, speed < np.maximum(fields.sigma[0], SLOWED * travel)] = 0
+            fields.confidence[0, speed < np.maximum(SIGMAS * fields.sigma[0], SLOWED * travel)] = 0
             weight = activity * (fields.confidence[0] > CONFIDENT)
             prior = fields.motion
             self._lap("network")

@@ -115,7 +115,7 @@ class _Composer:
     def _progress(self) -> Progress:
         rng = self.rng
         if rng.random() < self.mix.abrupt:
-            moment = -log_uniform(rng, 0.04, 0.9)
+            moment = -log_uniform(rng, 0.12, 0.9)  # A later stop would look like the gap between two bunches of events.
             before, after = [(1, 0), (1, 0), (0, 1), (1, -1), (1, rng.uniform(0, 0.5))][rng.integers(5)]
             return lambda tau: after * max(tau, moment) + before * min(tau - moment, 0)
         gain = 0 if self.steady else rng.normal(0, rng.choice([0.1, 0.35]))

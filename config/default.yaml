@@ -28,5 +28,6 @@ scenes:                    # the chance of each kind of simulated scene
 pool: 64                   # windows made at a time; a checkpoint follows each pool
 visits: 14                 # rounds trained on each window
 loss: {motion: 1.0, flow: 1.0, sigma: 0.2, trust: 0.5}
+error_power: null          # of the errors in that loss; null is the network's own: 0.6 for default, 1 for the others
 validation_windows: 192
 validate_every: 4000       # steps

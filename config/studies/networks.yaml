@@ -1,7 +1,8 @@
 # radflow study networks. Each run changes the recipe `default`: first by the study's `changes`, then by its own.
 title: Five networks, three minutes of one core each
 costs: true
-changes: {steps: 1000000, minutes: 3, clock: cpu, batch: 4, validation_windows: 96, validate_every: 1000000}
+changes: {steps: 1000000, minutes: 3, clock: cpu, batch: 4, error_power: 1,
+          validation_windows: 96, validate_every: 1000000}
 runs:
   default: {}
   # Narrowed and on smaller grids, since at their published sizes three minutes are a few dozen steps.

@@ -11,7 +11,9 @@ from radflow_ros.flow.model_file import fp16_twin
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("weights", type=Path, help="a weights.pt or checkpoint.pt")
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: model.onnx or fine.onnx, beside the weights")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="default: model.onnx or fine.onnx, beside the weights"
+    )
     parser.add_argument("--grid", choices=["fine"], help="read a voxel of 192 rings and 512 sectors (default network)")
 
 

@@ -118,6 +118,7 @@ class Recipe(Section):
     pool: int = Field(default=64, ge=1, le=4096)
     visits: int = Field(default=10, ge=1, le=1000)
     loss: LossWeights = LossWeights()
+    error_power: float | None = Field(default=None, ge=0.1, le=2)
     radial: Radial = Radial()
     validation_windows: int = Field(default=128, ge=1, le=4096)
     validate_every: PositiveInt = 2000

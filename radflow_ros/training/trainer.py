@@ -128,7 +128,7 @@ class Trainer:
         for rows, target in batch.targets:
             part, extent = estimate.rows(rows), batch.inputs.extent[rows]
             if isinstance(target, Labels):
-                terms |= supervised_losses(part, target, extent)
+                terms |= supervised_losses(part, target, extent, self.recipe.error_power or self.network.ERROR_POWER)
             else:
                 terms |= label_free_losses(part, target, extent, self.recipe)
         return terms

@@ -13,7 +13,6 @@ from radflow_ros.training.networks.filters import resized
 from radflow_ros.training.samples import Labels
 
 EMPTY_WEIGHT = 0.03  # of a place without new events, against the mean
-POWER = 0.6  # Below 1, so that hopeless places do not drown the precision of the others.
 SURPRISE = 12  # Past this many sigmas an error pulls no harder, or one window could upset a run.
 EARLIER = 0.5  # the weight of a level or an iteration, against the next
 
@@ -35,18 +34,18 @@ def sigma_misfit(log_sigma: Tensor, error: Tensor) -> Tensor:
     return capped.exp() + SURPRISE * (excess - capped) + log_sigma
 
 
-def supervised_losses(estimate: Estimate, labels: Labels, extent: Tensor) -> dict[str, Tensor]:
+def supervised_losses(estimate: Estimate, labels: Labels, extent: Tensor, power: float = 1.0) -> dict[str, Tensor]:
     shape, weight = labels.flow.shape[2:], place_weights(labels.weight) * labels.known
     flow, log_sigma, trust = (resized(field, shape) for field in (estimate.flow, estimate.log_sigma, estimate.trust))
     error = lengths(flow - labels.flow, extent)
     right = (error < 0.5 * lengths(labels.flow, extent)).float()
     misses = [
-        EARLIER**age * (lengths(resized(motion, shape) - labels.motion, extent) + 0.05) ** POWER
+        EARLIER**age * (lengths(resized(motion, shape) - labels.motion, extent) + 0.05) ** power
         for age, motion in enumerate([estimate.motion, *reversed(estimate.drafts)])
     ]
     terms = {
         "motion": sum(misses[1:], misses[0]),
-        "flow": (error + 0.05) ** POWER,
+        "flow": (error + 0.05) ** power,
         "sigma": sigma_misfit(log_sigma, error),
         "trust": functional.binary_cross_entropy_with_logits(trust, right, reduction="none"),
     }

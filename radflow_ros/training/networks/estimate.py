@@ -40,3 +40,5 @@ class Network(nn.Module):
     """`forward(Inputs) -> Estimate`. The heads that only training needs are under the attribute `cycle`."""
 
     INPUTS: ClassVar[tuple[str, ...]] = ("voxel",)  # those that it reads
+    # Of the supervised error. Below 1, a network that starts at zero flow may never leave it.
+    ERROR_POWER: ClassVar[float] = 1.0

@@ -12,5 +12,5 @@ windows_per_file: 400
 held_out: 0.2
 pool: 32
 visits: 8
-loss: {motion: 0.15, flow: 0.15, sigma: 0.02, trust: 0.1}
+loss: {motion: 0.15, flow: 0.15, sigma: 0.02, trust: 0.1, steadiness: 0.05}
 validation_windows: 96

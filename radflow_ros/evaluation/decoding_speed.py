@@ -9,7 +9,7 @@ from time import perf_counter
 
 import numpy as np
 
-from radflow_ros.evaluation.outcome import Table
+from radflow_ros.evaluation.outcome import Cell, Table
 from radflow_ros.evaluation.speed import copy_seconds
 from radflow_ros.evaluation.streams import Stream, packets
 from radflow_ros.events.batch import NS_PER_S, Events, Size
@@ -69,7 +69,9 @@ FORMATS: dict[str, tuple[str, Encoder]] = {
 
 def decoding_table(stream: Stream) -> Table:
     warm_up()
-    rows = [[name, *(rate for ms in PACKET_MS for rate in _rates(stream, ms, *FORMATS[name]))] for name in FORMATS]
+    rows: list[list[Cell]] = [
+        [name, *(rate for ms in PACKET_MS for rate in _rates(stream, ms, *FORMATS[name]))] for name in FORMATS
+    ]
     head = ["format", *(title for ms in PACKET_MS for title in (f"{ms} ms packets", "copy"))]
     return Table(f"Decoding, in Mev/s: {stream.title}", head, rows)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from time import perf_counter
 
@@ -26,7 +25,7 @@ DIS_RUNS = 15
 SHORTEST = 60  # estimates. A stream that gives fewer is run again.
 
 
-def timed_estimates(estimator: FlowEstimator, events: Events) -> Iterator[tuple[FlowResult, Counter[str]]]:
+def timed_estimates(estimator: FlowEstimator, events: Events) -> Iterator[tuple[FlowResult, dict[str, float]]]:
     """As the node runs it. All the time from a packet's events to the full-size flow goes to one of STAGES."""
     taking_in = 0.0
     for packet in packets(events):
@@ -36,15 +35,16 @@ def timed_estimates(estimator: FlowEstimator, events: Events) -> Iterator[tuple[
         taking_in += (estimated := perf_counter()) - start
         if result:
             _ = result.flow
-            stages = Counter({**result.stage_seconds, "resample": perf_counter() - estimated})
-            stages["buffer"] += taking_in - sum(result.stage_seconds.values())  # type: ignore[assignment]
+            stages = dict.fromkeys(STAGES, 0.0) | result.stage_seconds | {"resample": perf_counter() - estimated}
+            stages["buffer"] += taking_in - sum(result.stage_seconds.values())
             taking_in = 0.0
             yield result, stages
 
 
 def estimator_row(stream: Stream, settings: Settings) -> list[Cell]:
     """For HEAD: milliseconds, as means over the estimates. Cold starts count too."""
-    model, events, laps, dis_seconds = load_model(settings), stream.events, [], []
+    model, events, dis_seconds = load_model(settings), stream.events, []
+    laps: list[dict[str, float]] = []
     FlowEstimator(stream.size, settings, model).warm_up()
     stride = max(round(max(stream.seconds * settings.rate, SHORTEST) / DIS_RUNS), 1)
     while len(laps) < SHORTEST:
@@ -56,7 +56,7 @@ def estimator_row(stream: Stream, settings: Settings) -> list[Cell]:
     means = [float(np.mean([stages[name] for stages in laps])) for name in STAGES]
     total, dis = sum(means), float(np.median(dis_seconds))
     between = events[: round(len(events) / max(stream.seconds * settings.rate, 1))]
-    copies = sum(map(copy_seconds, (between.t, between.x, between.y, between.p))), copy_seconds(result.flow)
+    copies = sum(copy_seconds(getattr(between, name)) for name in "txyp"), copy_seconds(result.flow)
     milliseconds = [f"{1000 * seconds:.2f}" for seconds in (*means, total, dis, *copies)]
     return [stream.title, *milliseconds[:-2], f"{total / dis:.2f}", round(1 / total), *milliseconds[-2:]]
 

@@ -45,9 +45,9 @@ class LossWeights(Section):
     closure: NonNegativeFloat = 0.02
     temporal: NonNegativeFloat = 0.1
     photometric: NonNegativeFloat = 1.0
-    smoothness: NonNegativeFloat = 0.05
-    collapse: NonNegativeFloat = 0.05
-    steadiness: NonNegativeFloat = 0.05
+    smoothness: NonNegativeFloat = 0.008
+    collapse: NonNegativeFloat = 0.01
+    steadiness: NonNegativeFloat = 0.02
     self_sigma: NonNegativeFloat = 0.01
     self_trust: NonNegativeFloat = 0.05
 

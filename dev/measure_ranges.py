@@ -1,0 +1,48 @@
+"""Error over speeds and sensor sizes, and streaming against cold starts: python dev/measure_ranges.py [MODEL]"""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+from radflow_ros import FlowEstimator, FlowResult, Settings
+from radflow_ros.evaluation.outcome import Table
+from radflow_ros.evaluation.suite import suite
+from radflow_ros.flow.grid import r_max
+from radflow_ros.flow.runtime import load_model
+from radflow_ros.simulation.clip import Clip
+from radflow_ros.simulation.clips import steady
+
+SIZES = ((128, 128), (346, 260), (640, 480), (1280, 720))
+SPEEDS = (10, 100, 1000, 10_000)  # px/s
+SETTINGS = Settings(model="".join(sys.argv[1:]))
+MODEL = load_model(SETTINGS)
+
+
+def relative_error(result: FlowResult, clip: Clip) -> float:
+    """At the newest events, noise among them, with NaN as zero flow."""
+    events = result.events[:: len(result.events) // 5000 + 1]
+    truth = clip.scene.flow(result.t_ns / 1e9, np.column_stack([events.x, events.y]).astype(float))
+    error = np.nan_to_num(result.flow[events.y, events.x]) - truth
+    return float(np.linalg.norm(error, axis=1).sum() / np.linalg.norm(truth, axis=1).sum())
+
+
+def pan_and_roll(size: tuple[int, int], speed: float) -> float:
+    clip = steady(size, min(0.1 * r_max(size) / speed, 1), (0.8 * speed, -0.6 * speed), turn=0.5 * speed / r_max(size))
+    estimator = FlowEstimator(size, SETTINGS, MODEL)
+    results = [*estimator.push(clip.events()), estimator.flush()]
+    return relative_error([*filter(None, results)][-1], clip)
+
+
+def streaming_and_cold(clip: Clip) -> list[float]:
+    events = clip.events()
+    streamed, cold = (FlowEstimator(clip.size, replace(SETTINGS, dense=True), MODEL) for _ in range(2))
+    list(streamed.push(events))
+    cold.add(events)
+    return [relative_error(each.estimate_at(int(events.t[-1])), clip) for each in (streamed, cold)]
+
+
+rows = [[f"{size[0]}x{size[1]}", *(pan_and_roll(size, speed) for speed in SPEEDS)] for size in SIZES]
+print(Table("Relative error on a pan with a roll", ["sensor", *(f"{speed} px/s" for speed in SPEEDS)], rows).markdown())
+streaming, cold = np.mean([streaming_and_cold(case.clip) for case in suite()], axis=0)
+print(f"The suite's last estimates: {streaming:.3f} streaming, {cold:.3f} from a cold start")

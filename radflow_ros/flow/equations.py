@@ -6,7 +6,7 @@ import numpy as np
 
 from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.lattice import DX, DY, FIELD, MEAN, MOMENTS, PRODUCTS, SCALES
-from radflow_ros.jit import kernel
+from radflow_ros.jit import kernel, shared_kernel
 
 F = np.float32
 
@@ -42,7 +42,7 @@ def _copy(image: Floats, out: Floats) -> None:
         target[i] = source[i]
 
 
-@kernel
+@shared_kernel
 def _filter(image: Floats, down: tuple[F, F, F], across: tuple[F, F, F], out: Floats) -> None:
     rows, columns = image.shape
     line = np.zeros(columns + 2, F)
@@ -55,7 +55,7 @@ def _filter(image: Floats, down: tuple[F, F, F], across: tuple[F, F, F], out: Fl
             target[i] = across[0] * line[i] + across[1] * line[i + 1] + across[2] * line[i + 2]
 
 
-@kernel
+@shared_kernel
 def _halved(image: Floats) -> Floats:
     """Weights of 1, 3, 3, 1 along each axis."""
     rows, columns = image.shape

@@ -103,8 +103,10 @@ class FlowEstimator:
         rng, count, side = np.random.default_rng(0), 2000, 32
         spare = FlowEstimator((side, side), Settings(max_window_events=1000), self._model)
         x, y = rng.integers(0, side, (2, count))
+        x[::4] = y[::4] = 0  # a hot pixel
         spare.add(Events.of(np.arange(count) * 1000, x, y, np.ones(count)))
-        spare._fitter.fit(count * 1000, count * 1000, None, 1, 1)
+        uneven = rng.normal(0, 0.02, (2, *self._model.field_shape)).astype(np.float32)  # so that rivals are tried
+        spare._fitter.fit(count * 1000, count * 1000, uneven, 1, 1)
 
     @property
     def _period_ns(self) -> int:

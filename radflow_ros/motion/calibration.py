@@ -195,11 +195,14 @@ def _text_numbers(text: str) -> tuple[list[float], str]:
             header = names
         elif len(words) == 1 and words[0] in LENS_NAMES:
             lens = words[0]
+        elif re.search(r"^\s*[,;]\s*-?\.?\d|\d\s*[,;]\s*[,;][,;\s]*-?\.?\d", data):
+            raise RadflowError(f"{line[:60]!r} has an empty cell, which would shift the others: fill it in")
         else:
             try:
                 numbers += [float(word) for word in words]
             except ValueError:
-                if re.fullmatch(r"-?\d*\.?\d+", words[0]) and (numbers or len(words) >= 4):
+                numeric = [bool(re.fullmatch(r"-?\d*\.?\d+", word)) for word in words]
+                if (numeric[0] and (numbers or len(words) >= 4)) or sum(numeric) >= 7:
                     raise RadflowError(f"cannot read {line[:60]!r} as numbers: {_FORMS}") from None
     if len(numbers) not in _TEXT_COUNTS and not (len(numbers) - 2 in _TEXT_COUNTS and min(numbers[-2:]) > 1):
         raise RadflowError(f"expected `{' '.join(_TEXT_COLUMNS)}` but found {len(numbers)} numbers: {_FORMS}")

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.jit import kernel
+from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.camera import Array
 from radflow_ros.motion.samples import Samples, median, solve
 
@@ -73,7 +73,7 @@ def _search(columns: NDArray[F], coarse: Array, noise: float, prior: float, inde
     return steps, normals, misfits, least
 
 
-@kernel
+@shared_kernel
 def _refine(
     columns: NDArray[F],
     damping: float,
@@ -106,13 +106,13 @@ def _copy(source: Array, target: Array) -> None:
     target[0], target[1], target[2] = source[0], source[1], source[2]
 
 
-@kernel
+@shared_kernel
 def _deviation(errors: NDArray[F]) -> float:
     """The median of a normal error's square is 0.455 variances, and five unknowns were fitted."""
     return max(math.sqrt(median(errors.astype(np.float64)) / 0.455 * len(errors) / (len(errors) - 5)), 0.05)
 
 
-@kernel
+@shared_kernel
 def _beside(heading: Array, distance: float, turns: float) -> Array:
     x, y, z = heading[0], heading[1], heading[2]
     flat = max(math.hypot(x, y), 1e-9)
@@ -121,7 +121,7 @@ def _beside(heading: Array, distance: float, turns: float) -> Array:
     return moved / math.sqrt(1 + distance * distance)
 
 
-@kernel
+@shared_kernel
 def _project(columns: NDArray[F], heading: Array, rows: NDArray[F]) -> None:
     """Rotation's three columns and the flow, in sigmas: across each line through the heading, then along it."""
     hx, hy, hz = F(heading[0]), F(heading[1]), F(heading[2])
@@ -137,7 +137,7 @@ def _project(columns: NDArray[F], heading: Array, rows: NDArray[F]) -> None:
             third[i], flow[i] = a * y - b * x, a * us[i] + b * vs[i]
 
 
-@kernel
+@shared_kernel
 def _fit(rows: NDArray[F], noise: float, prior: float, step: Array, normal: Array, errors: NDArray[F]) -> None:
     """Improve `step`, the change of rotation. Fill in its normal matrix and each sample's squared error."""
     first, second, third, flow = rows[0], rows[1], rows[2], rows[3]
@@ -168,7 +168,7 @@ def _fit(rows: NDArray[F], noise: float, prior: float, step: Array, normal: Arra
         errors[i] = error * error + behind * behind
 
 
-@kernel
+@shared_kernel
 def _misfit(errors: NDArray[F], noise: float) -> float:
     """Negative log likelihood, in which an outlier costs only so much."""
     softness, total = F(1 / (_OUTLIER * noise) ** 2), F(0)

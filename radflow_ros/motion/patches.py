@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.jit import kernel
+from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.sharp_image import Image, read_patch
 
 F = np.float32
@@ -82,7 +82,7 @@ def align(image: Image, points: NDArray, motions: NDArray, memories: NDArray, le
     return likeness
 
 
-@kernel
+@shared_kernel
 def _dot(first: Image, second: Image) -> float:
     total = F(0)
     for i in range(SIDE * SIDE):
@@ -90,7 +90,7 @@ def _dot(first: Image, second: Image) -> float:
     return np.float64(total)
 
 
-@kernel
+@shared_kernel
 def _slopes(patch: Image, slopes: Image) -> tuple[float, float, float]:
     """Fill in the gradient, which is right wherever the weights are not zero, and return its second moments."""
     for i in range(SIDE, SIDE * SIDE - SIDE):
@@ -99,7 +99,7 @@ def _slopes(patch: Image, slopes: Image) -> tuple[float, float, float]:
     return _dot(slopes[0], slopes[0]), _dot(slopes[0], slopes[1]), _dot(slopes[1], slopes[1])
 
 
-@kernel
+@shared_kernel
 def _expect(motions: NDArray, looks: Image, motion: complex, look: Image) -> None:
     ridge = 0.02 * (motions[0] + motions[2])
     xx, xy, yy = motions[0] + ridge, motions[1], motions[2] + ridge
@@ -109,7 +109,7 @@ def _expect(motions: NDArray, looks: Image, motion: complex, look: Image) -> Non
         look[i] = across * looks[0, i] + down * looks[1, i]
 
 
-@kernel
+@shared_kernel
 def _remember(motions: NDArray, looks: Image, motion: complex, patch: Image) -> None:
     motions[0] = _KEPT * motions[0] + motion.real * motion.real
     motions[1] = _KEPT * motions[1] + motion.real * motion.imag

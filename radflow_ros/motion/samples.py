@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.jit import kernel
+from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.camera import Array, Camera
 
 CELLS = 200  # Each gives at most one sample, so that a richly textured object cannot outvote the rest.
@@ -125,7 +125,7 @@ def robust_fit(design: Array, flow: Array, sigma: Array) -> tuple[Array, Array, 
     return parameters, residuals, weights
 
 
-@kernel
+@shared_kernel
 def median(values: Array) -> float:
     """From just above, of values that are not negative. Bisection is quicker than sorting, to run and to compile."""
     low, high = 0.0, 2 * values.mean()
@@ -137,7 +137,7 @@ def median(values: Array) -> float:
     return high
 
 
-@kernel
+@shared_kernel
 def solve(normal: Array, pull: Array) -> Array:
     """Normal equations, from their lower triangle, which is overwritten. numba's own solver would need SciPy."""
     size, answer = len(pull), pull.copy()

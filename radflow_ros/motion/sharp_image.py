@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from radflow_ros.events.batch import NS_PER_S, Events, Size
 from radflow_ros.events.buffer import Columns
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.jit import kernel
+from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.camera import Array
 
 F = np.float32
@@ -111,7 +111,7 @@ def _splat(events: Columns, step: int, end_ns: int, fading: F, scale: F, flow: I
             pixels[pixel + below + one] += lower * across
 
 
-@kernel
+@shared_kernel
 def _between(values: Image, at: Any, right: Any, below: Any, across: F, down: F) -> F:
     """Bilinear. The indices are unsigned, which spares numba's test for negative ones."""
     upper = values[at] + across * (values[at + right] - values[at])
@@ -119,7 +119,7 @@ def _between(values: Image, at: Any, right: Any, below: Any, across: F, down: F)
     return upper + down * (lower - upper)
 
 
-@kernel
+@shared_kernel
 def read_patch(image: Image, centre: complex, shape: complex, offsets: Image, patch: Image) -> None:
     """The values at centre + shape · offset, for offsets (2, N). Beyond its borders the image repeats them."""
     height, width = image.shape

@@ -7,6 +7,7 @@ from radflow_ros.flow.fit import Fit
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.flow.runtime import Fields
 from radflow_ros.motion.camera import Camera
+from radflow_ros.motion.polish import RotationPolisher
 from radflow_ros.motion.tracks import Tracker
 from radflow_ros.motion.twist import TwistEstimator
 
@@ -21,4 +22,5 @@ def warm_up() -> None:
     fit = Fit(span_ns, span_ns, count, events, events, Fields(flow, flow, one * np.float32(0.001), one))
     result = FlowResult(fit, camera.size, False, False, {})
     TwistEstimator(camera).estimate(result, distance=1.0)
+    RotationPolisher(camera)(result, np.ones(3))
     Tracker(camera).update(result)

@@ -84,10 +84,12 @@ def test_a_stereo_pairs_camera_follows_the_topic_or_its_name(load):
         (KALIBR.replace("pinhole", "omni"), "'omni' is not supported"),
         (TEXT + "346 260", "equidistant"),
         ("1 2 3", "found 3 numbers"),
+        ("220.5,221.5,170,131,,0.1,1e-05,-0.002,0", "empty cell"),
+        ("n/a 221.5 170 131 -0.3 0.1 0 -0.002 0", "cannot read"),
         (b"\0" * 10, "not UTF-8"),
         (b" " * 300_000, "too large"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_refusals_name_the_cause_in_one_line(load, content, cause):
     with pytest.raises(RadflowError, match=cause) as refusal:

@@ -7,4 +7,5 @@ mix: {mvsec: 0.4, dsec: 0.4, simulation: 0.2}   # A set for which no files are g
 mvsec: []                  # such as {data: outdoor_day2_data.hdf5, truth: outdoor_day2_gt_flow_dist.npz}
 dsec: []                   # such as {events: train_events, flow: train_optical_flow}
 intervals: [1, 4]          # dt: grey frames of MVSEC, and quarters of DSEC's 100 ms
-visits: 8
+visits: 12
+loss: {sigma: 0.2}

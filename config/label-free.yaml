@@ -1,7 +1,7 @@
 # Stage 1, without labels, tuned for a few minutes on a CPU: radflow train --recipe label-free [RECORDING ...] --out DIR
 # default.yaml explains the keys that are not explained here.
 network: {heads: 4}
-steps: 2500
+steps: 2000
 batch: 4
 mix: {unlabelled_simulation: 1, recordings: 1}   # A source for which no files are given is left out.
 simulated_frames: 0        # the share of unlabelled simulated windows that come with grey frames
@@ -9,7 +9,7 @@ recordings: []             # such as {path: flight.txt, size: [240, 180]}; also 
 windows_per_file: 1000     # at most. They wait in DIR, and take up to 2.6 MB each, and two frames
 held_out: 0                # this last share of each recording is kept for a report on before and after
 crop: 0.5                  # the chance that a file's window is cropped; all windows are flipped at random
-scenes: {objects: 0.65}
+scenes: {objects: 0.85, fixed_camera: 0.1}
 visits: 12
 loss:
   radial: 1.0              # how well the flow lines up each sector's time bins
@@ -17,7 +17,7 @@ loss:
   temporal: 0.1            # the mean timestamps of the warped events
   photometric: 1.0         # the difference of two warped grey frames, where there are any
   smoothness: 0.008
-  collapse: 0.01           # divergence beyond what a real zoom has
+  collapse: 0.005          # divergence beyond what a real zoom has
   steadiness: 0.02         # the difference between the velocity at the window's end and its mean
   self_sigma: 0.01         # sigma and confidence, from how much better the flow fits than its rivals
   self_trust: 0.05

@@ -13,6 +13,7 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.hot_pixels import HotPixelFilter
+from radflow_ros.flow.bunching import even_out
 from radflow_ros.flow.grid import Floats, Grid, extent
 from radflow_ros.flow.measurer import Measurer
 from radflow_ros.flow.model_file import MEASURED
@@ -21,9 +22,9 @@ from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.jit import kernel
 
 NEWEST = 0.3  # The part of a window whose events show where something still moves.
-LATEST, SILENT = 0.16, 0.12  # Motion has stopped if this last part of a window has this share of its event rate.
+LATEST, SILENT = 0.16, 0.4  # Motion has stopped if this last part of a window has this share of its event rate.
 CONFIDENT = 0.5
-SIGMAS = 2  # Flow must be this many times its sigma. Noisy pixels look like a slow drift of about one.
+DRIFT = 0.01  # r_max a window. Noisy pixels can look like flow this slow, so an unsure flow must exceed it.
 SLOWED = 0.65  # Flow this far below the window's mean is mostly the past: a shorter window must confirm it.
 MIN_EVENTS = 20  # in the newest part, for there to be any flow
 SETTLED = 0.12  # Rounds stop when the typical step is this small a share of the motion.
@@ -60,6 +61,7 @@ class Fitter:
         if not MIN_EVENTS <= len(newest) < len(events) or _fell_silent(events, end_ns, span_ns) or not most_rounds:
             return Fit(*window)
         inputs = {"voxel": self._voxelise(events, start_ns, end_ns), "extent": self._extent}
+        even_out(inputs["voxel"], events.t, start_ns, end_ns)
         if self._measurer:
             self._measurer.load(inputs["voxel"], self._extent)
         prior = np.zeros((2, *self._model.field_shape), np.float32) if prior is None else prior
@@ -74,7 +76,7 @@ class Fitter:
                 raise RadflowError("the model gave values that are not numbers: train or export it again")
             travel, step = self._lengths(fields.motion), self._lengths(fields.motion - prior)
             speed = self._lengths(fields.flow)
-            fields.confidence[0, speed < np.maximum(SIGMAS * fields.sigma[0], SLOWED * travel)] = 0
+            fields.confidence[0, speed < np.maximum(least_speed(fields.sigma[0]), SLOWED * travel)] = 0
             weight = activity * (fields.confidence[0] > CONFIDENT)
             prior = fields.motion
             self._lap("network")
@@ -95,6 +97,11 @@ class Fitter:
     def _lap(self, stage: str) -> None:
         before, self._clock = self._clock, time.perf_counter()
         self.stage_seconds[stage] += self._clock - before
+
+
+def least_speed(sigma: Floats) -> Floats:
+    """Of a flow that is reported. Both are in r_max a window."""
+    return sigma + np.minimum(2 * sigma, np.float32(DRIFT))
 
 
 def _fell_silent(events: Events, end_ns: int, span_ns: int) -> bool:

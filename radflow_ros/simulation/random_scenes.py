@@ -98,7 +98,7 @@ class _Composer:
     def _layer(self, pose: Pose, outline: Array) -> Layer:
         rng = self.rng
         texture = textures.numbered(self.first_texture + int(rng.integers(100)))
-        plain = len(outline) > 0 and rng.random() < 0.15
+        plain = len(outline) > 0 and rng.random() < 0.25
         return Layer(texture, pose, 0.0 if plain else log_uniform(rng, 0.6, 2.2), rng.normal(0, 0.5), outline)
 
     def _pose(self, motion: Array, swerve: Array, progress: Progress, centre: Array) -> Pose:

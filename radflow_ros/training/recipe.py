@@ -46,7 +46,7 @@ class LossWeights(Section):
     temporal: NonNegativeFloat = 0.1
     photometric: NonNegativeFloat = 1.0
     smoothness: NonNegativeFloat = 0.008
-    collapse: NonNegativeFloat = 0.01
+    collapse: NonNegativeFloat = 0.005
     steadiness: NonNegativeFloat = 0.02
     self_sigma: NonNegativeFloat = 0.01
     self_trust: NonNegativeFloat = 0.05

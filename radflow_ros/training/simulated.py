@@ -13,6 +13,8 @@ from radflow_ros.simulation.clip import Clip
 from radflow_ros.sources.frames import Frame
 from radflow_ros.training.windows import Window, label_places, prepared
 
+EDGE_CELLS = 3  # of the labels: about as far as an outline moves in a window
+
 
 def simulated_window(
     clip: Clip, erasing: Generator | None = None, labelled: bool = True, with_frames: bool = False
@@ -38,7 +40,19 @@ def _truth(clip: Clip) -> Floats:
     path, tau = (path[1:] + path[:-1]) / 2, (tau[1:] + tau[:-1]) / 2
     tau = tau - (weight * tau).sum(axis=0) / weight.sum(axis=0)
     slope = (weight * tau * (path - path[-1])).sum(axis=0) / (weight * tau * tau).sum(axis=0)
-    return np.concatenate([(field / clip.size).transpose(2, 0, 1) for field in (slope, flow)]).astype(np.float32)
+    truth = np.concatenate([(field / clip.size).transpose(2, 0, 1) for field in (slope, flow)]).astype(np.float32)
+    return _with_edges(truth)
+
+
+def _with_edges(truth: Floats) -> Floats:
+    """A still background fires only where an outline crosses it, so beside an object it takes the object's motion."""
+    rows, columns = truth.shape[1:]
+    for _ in range(EDGE_CELLS):
+        padded = np.pad(truth, ((0, 0), (1, 1), (1, 1)))
+        for down, across in np.ndindex(3, 3):
+            is_still = np.abs(truth).max(axis=0) < 1e-6
+            truth = np.where(is_still, padded[:, down : down + rows, across : across + columns], truth)
+    return truth
 
 
 def _erased(events: Events, size: Size, rng: Generator) -> Events:

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from radflow_ros.flow.fit import SIGMAS
+from radflow_ros.flow.fit import least_speed
 from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.lattice import PITCH
 from radflow_ros.simulation.random_scenes import SceneMix, random_clip
@@ -78,7 +78,8 @@ class Validation:
     def _sums(self, network: Network, samples: Sequence[Sample]) -> Floats:
         """A row a window, of means: error, true speed, the share with flow, and error and sigma where there is flow."""
         labels, flow, sigma, trust, extent = self._fields(network, samples)
-        reported = (trust > 0) & (lengths(flow, extent) > SIGMAS * sigma)  # as the estimator decides
+        least = torch.from_numpy(least_speed(PITCH * sigma.cpu().numpy())).to(sigma) / PITCH
+        reported = (trust > 0) & (lengths(flow, extent) > least)  # as the estimator decides
         error, weight = lengths(flow - labels.flow, extent), labels.weight + 1e-6
         fields = torch.cat([error, lengths(labels.flow, extent), reported, error * reported, sigma * reported], dim=1)
         return ((fields * weight).sum(dim=(2, 3)) / weight.sum(dim=(2, 3))).cpu().numpy()

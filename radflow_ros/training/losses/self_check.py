@@ -14,8 +14,8 @@ from radflow_ros.training.networks.filters import resized
 
 SUPPORT = 7  # cells of FIELD
 # Speeds and errors are in PITCH. These constants were set once, from the errors of such a network on simulated scenes.
-DECISIVE = 0.005  # for each PITCH of motion: a lead in coherence that noise and flicker seldom reach
-LEAST_ERROR, SURE_ERROR, UNSURE_ERROR = 0.15, 0.06, 0.7  # the last two as shares of the speed
+DECISIVE = 0.004  # for each PITCH of motion: a lead in coherence that noise and flicker seldom reach
+LEAST_ERROR, SURE_ERROR, UNSURE_ERROR = 0.12, 0.06, 0.4  # the last two as shares of the speed
 
 
 @torch.no_grad()
@@ -36,7 +36,7 @@ def self_check_losses(estimate: Estimate, rates: Tensor, extent: Tensor) -> dict
     speed, motion = lengths(motion.detach(), extent), motion.detach()
     sure = lead(rates, motion) > DECISIVE * speed.clamp(min=1)
     uneven = lengths(motion - functional.avg_pool2d(motion, SUPPORT, 1, SUPPORT // 2, count_include_pad=False), extent)
-    error = LEAST_ERROR + uneven + speed * torch.where(sure, SURE_ERROR, UNSURE_ERROR)
+    error = LEAST_ERROR + uneven / 2 + speed * torch.where(sure, SURE_ERROR, UNSURE_ERROR)
     weight = place_weights(functional.adaptive_avg_pool2d(rates[:, -3:].abs().mean(dim=1, keepdim=True), FIELD))
     terms = {
         "self_sigma": sigma_misfit(log_sigma, error),

@@ -14,6 +14,7 @@ from radflow_ros.flow.grid import r_max
 from radflow_ros.flow.runtime import load_model
 from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.clips import drive, steady
+from radflow_ros.simulation.random_scenes import SceneMix, random_clip
 from radflow_ros.simulation.rigid import wander
 
 SIZES = ((128, 128), (346, 260), (640, 480), (1280, 720))
@@ -49,19 +50,22 @@ def sigmas_and_errors(clip: Clip) -> Iterator[np.ndarray]:
     """Two rows for each estimate, both over its mean true speed, at the newest events that have flow."""
     for result in FlowEstimator(clip.size, SETTINGS, MODEL).push(clip.events()):
         x, y = result.events.x[::20], result.events.y[::20]
-        if len(x):
+        if len(x) and result.t_ns > 0.8e9 * min(clip.seconds, 0.3):  # once a window has filled
             truth = clip.scene.flow(result.t_ns / 1e9, np.column_stack([x, y]).astype(float))
             flow, sigma, valid = result.sample(x, y)
             rows = np.array([sigma, np.linalg.norm(flow - truth, axis=1)])[:, valid]
-            yield rows / np.linalg.norm(truth, axis=1).mean()
+            if (speed := np.linalg.norm(truth, axis=1).mean()) > 1:
+                yield rows / speed
 
 
 rows = [[f"{size[0]}x{size[1]}", *(pan_and_roll(size, speed) for speed in SPEEDS)] for size in SIZES]
 print(Table("Relative error on a pan with a roll", ["sensor", *(f"{speed} px/s" for speed in SPEEDS)], rows).markdown())
 streaming, cold = np.mean([streaming_and_cold(case.clip) for case in suite()], axis=0)
 print(f"The suite's last estimates: {streaming:.3f} streaming, {cold:.3f} from a cold start")
-rooms = [wander(SIZES[1], 1.5, seed).clip for seed in (20, 21, 22)]
-sigma, error = np.hstack([rows for clip in (*rooms, drive(SIZES[1], 1.5)) for rows in sigmas_and_errors(clip)])
-print(
-    "Three rooms and a drive:", *(table.markdown() for table in calibration_tables(calibration(sigma, error))), sep="\n"
-)
+SETS = {
+    "Random scenes and sensors": [random_clip(0, number, SceneMix(still=0)) for number in range(150)],  # not training's
+    "Three rooms and a drive": [*(wander(SIZES[1], 1.5, seed).clip for seed in (20, 21, 22)), drive(SIZES[1], 1.5)],
+}
+for name, clips in SETS.items():
+    sigma, error = np.hstack([rows for clip in clips for rows in sigmas_and_errors(clip)])
+    print(name, *(table.markdown() for table in calibration_tables(calibration(sigma, error))), sep="\n")

@@ -14,8 +14,6 @@ from radflow_ros.flow.grid import Floats, r_max
 from radflow_ros.flow.window import TRAVEL
 
 EVIDENCE = (64, 80)  # rows and columns at which it is decided where there is flow
-# Training judges single rounds on scenes full of surprises, so the network expects more error than a stream has.
-SIGMA_SCALE = 0.78
 
 
 class FlowResult:
@@ -69,7 +67,7 @@ class FlowResult:
         per_second, radius = NS_PER_S / self.window_ns, r_max(self.size)
         if self._fields is None:  # Nothing was seen to move, but anything that the window could have shown may have.
             return np.full((*EVIDENCE, 3), [0, 0, TRAVEL[0] * radius * per_second], np.float32)
-        fields = cv2.merge([*self._fields.flow, *SIGMA_SCALE * self._fields.sigma])
+        fields = cv2.merge([*self._fields.flow, *self._fields.sigma])
         return cv2.resize(fields * (per_second * np.array([*self.size, radius])).astype(np.float32), EVIDENCE[::-1])
 
     @cached_property

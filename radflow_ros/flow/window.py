@@ -13,6 +13,7 @@ from radflow_ros.flow.fit import Fit, Fitter
 from radflow_ros.flow.grid import Floats
 
 MIN_SPAN_NS, MAX_SPAN_NS = 200_000, 500_000_000
+ROW_NS = 2000  # at least, for each row. A busy sensor is read in sweeps, and a part of one sweep looks like motion.
 TRAVEL = (0.055, 0.10)  # r_max a window: the aim for the median, and the limit for the 90th percentile
 GROWTH = 1.25  # of the span, from one estimate to the next
 SURGE = 1.6  # A window that would hold this many times the expected events is cut short.
@@ -31,6 +32,7 @@ class WindowPolicy:
 
     def __init__(self, fitter: Fitter) -> None:
         self._fitter, self._buffer = fitter, fitter.buffer
+        self._least_ns = max(MIN_SPAN_NS, ROW_NS * fitter.size[1])
         self.reset()
 
     def reset(self) -> None:
@@ -42,8 +44,8 @@ class WindowPolicy:
     def fit(self, end_ns: int) -> Fit:
         """The best fit of a window that ends at `end_ns`."""
         last, self._shortest_ns = self._last, None
-        if not len(self._buffer) or end_ns - self._buffer.oldest_ns < MIN_SPAN_NS:
-            return self._fitter.fit(end_ns, MIN_SPAN_NS, None, 0, 0)
+        if not len(self._buffer) or end_ns - self._buffer.oldest_ns < self._least_ns:
+            return self._fitter.fit(end_ns, self._least_ns, None, 0, 0)
         if last is None:
             fit = self._search(end_ns, COLD_FACTORS)
         elif last.fields is None:
@@ -113,7 +115,7 @@ class WindowPolicy:
     def _allowed(self, end_ns: int, span_ns: float) -> int:
         if span_ns < FLICKER_CYCLES * LONGEST_PERIOD_NS:
             if self._shortest_ns is None:
-                self._shortest_ns = max(FLICKER_CYCLES * flicker_period_ns(self._buffer, end_ns), MIN_SPAN_NS)
+                self._shortest_ns = max(FLICKER_CYCLES * flicker_period_ns(self._buffer, end_ns), self._least_ns)
             span_ns = max(span_ns, self._shortest_ns)
         return int(min(span_ns, MAX_SPAN_NS, end_ns - self._buffer.oldest_ns))
 

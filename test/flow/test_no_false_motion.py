@@ -60,6 +60,13 @@ def test_real_noise_gives_no_motion(data):
     assert max(moving_share(result, 10) for result in results) < 0.005
 
 
+def test_the_readout_of_a_busy_sensor_is_not_motion(data):
+    with open_events(data / "prophesee/evt3_sample.raw", size=(1280, 720)) as recording:
+        results = estimates(Events.joined(list(recording)), recording.size, rate=500)
+    assert moving_share(results[-1], 100) > 0.05
+    assert max(moving_share(result, 5000) for result in results) == 0
+
+
 def test_motion_shows_through_flicker_and_hot_pixels():
     results = estimates(sliding(lambda t: 150 * t, 0.15, 150, flicker=0.1, hot_pixels=20, hot_rate=5000))
     assert relative_error(results[-1], (150, 0)) < 0.12

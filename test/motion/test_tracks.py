@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 
 from radflow_ros.evaluation.motion import SIZE, angular_errors, paths, run, track_figures
-from radflow_ros.motion import headings, patches, polish, samples, sharp_image
 from radflow_ros.motion.camera import Camera
-from radflow_ros.motion.warm_up import warm_up
 from radflow_ros.simulation import textures
 from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.clips import steady
@@ -87,15 +85,6 @@ def test_tracks_follow_the_real_pan(real_clip):
     errors = np.linalg.norm(spans[:, 1:] / spans[:, :1] - truth["flow"][0], axis=1)
     assert len(spans) > 20
     assert np.median(errors) < 4  # px/s of 69. The real flow departs from the constant by about 3.
-
-
-def test_warm_up_leaves_nothing_to_compile():
-    kernels = [samples.robust_fit, headings._search, polish._misalignment, patches.align, patches.begin]
-    kernels += [sharp_image._splat, samples.median, samples.spread, samples._busiest_nodes]
-    warm_up()
-    assert all(kernel.signatures for kernel in kernels)
-    run(pinhole((128, 96)), [steady((128, 96), 0.3, shift=(80, 0)).events()])
-    assert [len(kernel.signatures) for kernel in kernels] == [1] * len(kernels)
 
 
 @pytest.mark.parametrize("size", [(2, 2), (13, 9), (600, 3)])

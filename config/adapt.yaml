@@ -2,10 +2,10 @@
 # default.yaml and label-free.yaml explain the keys.
 start: shipped
 network: {heads: 4}
-steps: 1500
+steps: 1200
 minutes: 6
 batch: 4
-learning_rate: 1.0e-3
+learning_rate: 4.0e-4
 mix: {recordings: 0.6, simulation: 0.4}   # Labelled simulation keeps sigma, and the refusal of noise and flicker.
 scenes: {still: 0.2}
 windows_per_file: 400

@@ -23,16 +23,16 @@ def filmed(seconds: float, seed: int) -> Clip:
 
 
 def true_error(model: str, clips: list[Clip]) -> float:
-    """Mean endpoint error over mean speed: of dense flow, at each estimate's newest events."""
-    errors, speeds = [], []
+    """Relative, of dense flow at the newest events. An estimate counts as 1 at most, or one miss would decide."""
+    errors = []
     for clip in clips:
         estimator = FlowEstimator(SIZE, Settings(model=model, dense=True, rate=20))
         for result in estimator.push(clip.events()):
             if result.t_ns > SETTLING_NS and len(some := result.events[::10]):
                 truth = clip.scene.flow(result.t_ns / 1e9, np.column_stack([some.x, some.y]).astype(float))
-                errors.append(np.linalg.norm(result.flow[some.y, some.x] - truth, axis=1).mean())
-                speeds.append(np.linalg.norm(truth, axis=1).mean())
-    return float(np.sum(errors) / np.sum(speeds))
+                error = np.linalg.norm(result.flow[some.y, some.x] - truth, axis=1).sum()
+                errors.append(min(error / np.linalg.norm(truth, axis=1).sum(), 1))
+    return float(np.mean(errors))
 
 
 def main(out: Path) -> None:

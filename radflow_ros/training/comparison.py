@@ -16,11 +16,12 @@ from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.training.batches import Batcher
 from radflow_ros.training.networks.estimate import Network
 from radflow_ros.training.samples import sample
-from radflow_ros.training.validation import MEANINGS, Validation
+from radflow_ros.training.validation import MEANINGS, Validation, reported
 from radflow_ros.training.windows import Window
 
 MOST_WINDOWS, PICTURED = 100, 3
 HELD_OUT_MEANINGS = {"fwl": "FWL (higher is better)", "rsat": "RSAT (lower is better)"}
+ELSEWHERE = "its error on simulated scenes rose by over 10%"
 Figures = dict[str, float]
 
 
@@ -44,7 +45,7 @@ def compared(
     ]
     faults = _faults(figures["before"], figures["after"])
     protocol = {
-        "held_out": f"{len(paths)} windows from the recording's end, the same for both, each from a cold start",
+        "held_out": f"{len(paths)} windows from the recording's end, the same for both, each from a cold start; no flow counts as zero",
         "simulated": "random scenes and sensors with exact truth, which training does not draw",
         "caution": "FWL and RSAT need no truth, but reward much what training itself does",
     }
@@ -54,9 +55,13 @@ def compared(
 
 
 def verdict(before: Figures, after: Figures) -> str:
-    if faults := _faults(before, after):
+    faults = _faults(before, after)
+    is_sharper = after["fwl"] > 1.01 * before["fwl"] or after["rsat"] < 0.99 * before["rsat"]
+    if is_sharper and faults == [ELSEWHERE]:
+        return "The adapted model is better on your recording, but WORSE on simulated scenes: keep it to this camera."
+    if faults:
         return f"The adapted model is WORSE: {'; '.join(faults)}. Keep the model that you started from."
-    if after["fwl"] > 1.01 * before["fwl"] or after["rsat"] < 0.99 * before["rsat"]:
+    if is_sharper:
         return (
             "The adapted model is better on the held-out part of the recording, and has not lost on simulated scenes."
         )
@@ -74,7 +79,7 @@ def _faults(before: Figures, after: Figures) -> list[str]:
 
     found = {
         "it lines up the held-out events less well": fell("fwl", 0.99) or rose("rsat", 1.01),
-        "its error on simulated scenes rose by over 10%": rose("camera", 1.1) or rose("objects", 1.1),
+        ELSEWHERE: rose("camera", 1.1) or rose("objects", 1.1),
         "it gives flow for fewer moving events": fell("coverage", 0.95),
         "it takes more noise and flicker for motion": rose("false_motion", step=0.02),
         "its sigma has drifted": rose("error_over_sigma", 1.25) or fell("error_over_sigma", 0.8),
@@ -92,14 +97,16 @@ def _on_recording(
     scores, pictures = [], {}
     pictured = {(2 * i + 1) * len(paths) // (2 * PICTURED) for i in range(PICTURED)}
     for i, window in enumerate(map(Window.load, paths)):
-        motion = batcher.cold_start(network, [sample(window, batcher.grid)])[1].motion[0].cpu().numpy()
-        flow = cv2.resize(cv2.merge(list(motion)), window.size) * np.multiply(window.size, NS_PER_S / window.span_ns)
+        batch, estimate = batcher.cold_start(network, [sample(window, batcher.grid)])
+        shown = reported(estimate.flow, estimate.log_sigma.exp(), estimate.trust, batch.inputs.extent)
+        field = (estimate.flow * shown)[0].cpu().numpy()
+        flow = cv2.resize(cv2.merge(list(field)), window.size) * np.multiply(window.size, NS_PER_S / window.span_ns)
         flow = flow.astype(np.float32)
         scores.append((fwl(window.events, flow), rsat(window.events, flow)))
         if i in pictured:
-            shown = without_truth({OURS: flow}, window.events)
-            renamed = (caption.replace(f"{LABELS[OURS]}'s flow", f"the flow {name}") for caption, _ in shown)
+            views = without_truth({OURS: flow}, window.events)
+            renamed = (caption.replace(f"{LABELS[OURS]}'s flow", f"the flow {name}") for caption, _ in views)
             pictures[i] = [
-                Picture(text.replace(LABELS[OURS], name), png) for text, (_, png) in zip(renamed, shown, strict=True)
+                Picture(text.replace(LABELS[OURS], name), png) for text, (_, png) in zip(renamed, views, strict=True)
             ]
     return dict(zip(HELD_OUT_MEANINGS, np.nanmean(scores, axis=0).tolist(), strict=True)), pictures

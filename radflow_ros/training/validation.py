@@ -34,6 +34,12 @@ MEANINGS = {
 }
 
 
+def reported(flow: Tensor, sigma: Tensor, trust: Tensor, extent: Tensor) -> Tensor:
+    """Where the estimator would give this flow. `sigma` is in r_max."""
+    least = torch.from_numpy(least_speed(sigma.cpu().numpy())).to(sigma)
+    return (trust > 0) & (PITCH * lengths(flow, extent) > least)
+
+
 class Validation:
     """`windows` of them move, and a quarter as many more are still."""
 
@@ -54,8 +60,8 @@ class Validation:
             if samples
         }
         figures = {name: np.median(sums[name][0] / sums[name][1]) for name in MIXES if name in sums}
-        _, _, reported, error, sigma = np.hstack([sums[name] for name in figures])
-        figures["coverage"] = reported.mean()
+        _, _, shown, error, sigma = np.hstack([sums[name] for name in figures])
+        figures["coverage"] = shown.mean()
         if "still" in sums:
             figures["false_motion"] = sums["still"][2].mean()
         figures["error_over_sigma"] = error.sum() / (sigma.sum() + 1e-9)
@@ -78,8 +84,7 @@ class Validation:
     def _sums(self, network: Network, samples: Sequence[Sample]) -> Floats:
         """A row a window, of means: error, true speed, the share with flow, and error and sigma where there is flow."""
         labels, flow, sigma, trust, extent = self._fields(network, samples)
-        least = torch.from_numpy(least_speed(PITCH * sigma.cpu().numpy())).to(sigma) / PITCH
-        reported = (trust > 0) & (lengths(flow, extent) > least)  # as the estimator decides
+        shown = reported(flow, PITCH * sigma, trust, extent)
         error, weight = lengths(flow - labels.flow, extent), labels.weight + 1e-6
-        fields = torch.cat([error, lengths(labels.flow, extent), reported, error * reported, sigma * reported], dim=1)
+        fields = torch.cat([error, lengths(labels.flow, extent), shown, error * shown, sigma * shown], dim=1)
         return ((fields * weight).sum(dim=(2, 3)) / weight.sum(dim=(2, 3))).cpu().numpy()

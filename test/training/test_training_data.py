@@ -212,9 +212,10 @@ def test_adapt_says_plainly_when_it_made_things_worse(short, mvsec, capsys):
         ({"fwl": 2.1}, "is better"),
         ({"fwl": 1.9}, "WORSE"),
         ({"fwl": float("nan")}, "WORSE"),
-        ({"fwl": 3, "objects": 0.25}, "WORSE: its error"),
+        ({"objects": 0.25}, "WORSE: its error"),
         ({"fwl": 3, "false_motion": 0.1}, "noise and flicker"),
         ({"fwl": 3, "error_over_sigma": 2}, "sigma"),
+        ({"fwl": 2.2, "objects": 0.25}, "better on your recording, but WORSE on simulated scenes"),
     ],
 )
 def test_the_verdict(change, words):

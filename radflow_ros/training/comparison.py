@@ -45,7 +45,8 @@ def compared(
     ]
     faults = _faults(figures["before"], figures["after"])
     protocol = {
-        "held_out": f"{len(paths)} windows from the recording's end, the same for both, each from a cold start; no flow counts as zero",
+        "held_out": f"{len(paths)} windows from the recording's end, the same for both, each from a cold start",
+        "flow": "as the estimator would give it; where it gives none, zero",
         "simulated": "random scenes and sensors with exact truth, which training does not draw",
         "caution": "FWL and RSAT need no truth, but reward much what training itself does",
     }

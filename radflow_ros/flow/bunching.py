@@ -31,5 +31,5 @@ def even_out(voxel: Floats, t: NDArray[np.int64], start_ns: int, end_ns: int) ->
 def _tables(bins: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """From the slices' counts to each bin's rate, and from those to the straight line through all but the two ends."""
     shares = np.maximum(1 - np.abs((np.arange(SLICES) + 0.5) / SLICES * (bins - 1) - np.arange(bins)[:, None]), 0)
-    line = np.vander(np.arange(bins), 2)
+    line = np.vander(np.arange(bins), 2).astype(float)
     return shares / shares.sum(axis=1, keepdims=True), line @ np.pad(np.linalg.pinv(line[1:-1]), ((0, 0), (1, 1)))

@@ -202,3 +202,4 @@ except BaseException:
     rig.until(lambda: one_pass() and "got" in subscriber.log)
     subscriber.popen.send_signal(signal.SIGSTOP)
     assert all(shows(one_pass()[-1]) for _ in range(5))
+    subscriber.stop(signal.SIGKILL)  # Thawed after this long, its DDS sometimes hangs on shutdown.

@@ -44,7 +44,9 @@ class FlowResult:
         return self._image(self._coarse[..., :2] * np.divide(size, self.size, dtype=np.float32), size)
 
     def sigma_at(self, size: Size) -> Floats:
-        return self._image(self._coarse[..., 2:] * (r_max(size) / r_max(self.size)), size)
+        # Two channels, like the flow: some OpenCV builds spread NaN differently in an image of one.
+        twice = self._coarse[..., [2, 2]] * (r_max(size) / r_max(self.size))
+        return np.ascontiguousarray(self._image(np.ascontiguousarray(twice), size)[..., 0])
 
     def sample(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, NDArray[np.bool_]]:
         """Flow (N, 2), sigma (N) and whether there is evidence for them, at pixel positions. Never NaN."""

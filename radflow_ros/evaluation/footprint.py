@@ -1,5 +1,6 @@
 """A model's time and memory, in a process that holds little else: give it MODEL WIDTH HEIGHT. Linux only."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -19,13 +20,13 @@ def main(model: str, width: str, height: str) -> None:
     estimator = FlowEstimator(stream.size, Settings(model=model, device="cpu"))
     estimator.warm_up()
     seconds = np.median([sum(stages.values()) for _, stages in timed_estimates(estimator, stream.events)])
-    print(f"{1000 * seconds:.0f} ms, {_peak_megabytes():.0f} MB")
+    print(f"{1000 * seconds:.0f} ms, {memory_bytes(os.getpid(), 'VmHWM') / 1e6:.0f} MB")
 
 
-def _peak_megabytes() -> float:
-    """`getrusage` would start from the parent's peak."""
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+def memory_bytes(pid: int, name: str) -> int:
+    """VmRSS now, or VmHWM at its peak. `getrusage` would start from the parent's peak."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(1024 * int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
 
 
 if __name__ == "__main__":

@@ -22,9 +22,8 @@ STRIDE = COLUMNS + 2 * PATCH
 class Rivals:
     def __init__(self, grid: Grid) -> None:
         self._grid, self._tau, self._cells = grid, lattice.bin_times(grid)[0], lattice.rival_cells()
-        self._straight = np.zeros(
-            (grid.bins, ROWS + 2 * PATCH, STRIDE), F
-        )  # the bins as they are, in a margin of zeros
+        # The bins as they are, in a margin of zeros.
+        self._straight = np.zeros((grid.bins, ROWS + 2 * PATCH, STRIDE), F)
         self._unread: tuple[Floats, Floats] | None = None
 
     def load(self, density: Floats, extent: Floats) -> None:

@@ -53,7 +53,7 @@ class WindowPolicy:
             fit = self._search(end_ns, COLD_FACTORS if self._stirred(last.end_ns, end_ns) else (next(self._factors),))
         else:
             fit = self._follow(last, end_ns)
-            if fit.fields is None or fit.trusted < LOST * last.trusted:
+            if fit.trusted < LOST * last.trusted:
                 fit = _better(fit, self._search(end_ns, COLD_FACTORS[:2]))
             elif fit.trusted < 0.7 * last.trusted:  # The motion has changed, and the window still holds the old.
                 fit = _better(fit, self._cold(end_ns, self._allowed(end_ns, fit.span_ns / 3)))

@@ -75,9 +75,8 @@ class TwistEstimator:
             alone = self._polish(result, alone)
             share = min(share, np.interp(math.dist(general, alone) / unit, _CHANGE, (0, 1)))
         angular = alone + share * (general - alone)
-        if (
-            facing_ground
-        ):  # A range suggests level ground. If that fits, it settles which of a plane's headings is true.
+        # A range suggests level ground. If that fits, it settles which of a plane's headings is true.
+        if facing_ground:
             motion, residuals, _ = robust_fit(samples.design, samples.flow, samples.sigma)
             angular = motion[:3] if _deviation(residuals) < _GAIN[0] * general_noise else angular
         cover = spread(samples.points[weights > 0]) / self._sampler.image_spread

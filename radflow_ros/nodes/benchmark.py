@@ -21,6 +21,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 
 from radflow_ros.errors import RadflowError
+from radflow_ros.evaluation.footprint import memory_bytes
 from radflow_ros.nodes.child import python, started
 from radflow_ros.nodes.player import event_publisher, wait_for_subscriber
 from radflow_ros.nodes.playlist import Pacer
@@ -108,9 +109,12 @@ class _Run:
         while (left := result.began_at + seconds - time.monotonic()) > 0:
             self._send_for(min(left, 1.0))
             self._check_alive()
-            result.resident_bytes.append(self._memory("VmRSS"))
+            result.resident_bytes.append(memory_bytes(self._flow_node.pid, "VmRSS"))
         result.ended_at = time.monotonic()
-        result.cpu_seconds, result.peak_bytes = self._cpu_seconds() - cpu_before, self._memory("VmHWM")
+        result.cpu_seconds, result.peak_bytes = (
+            self._cpu_seconds() - cpu_before,
+            memory_bytes(self._flow_node.pid, "VmHWM"),
+        )
         reports = list(result.reports)
         time.sleep(_DRAIN_SECONDS)
         cpu_before = self._cpu_seconds()
@@ -149,7 +153,3 @@ class _Run:
     def _cpu_seconds(self) -> float:
         user, system = Path(f"/proc/{self._flow_node.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-    def _memory(self, name: str) -> int:
-        lines = Path(f"/proc/{self._flow_node.pid}/status").read_text().splitlines()
-        return next(1024 * int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))

@@ -100,7 +100,10 @@ class Inference:
             if self._stopping:
                 return
             try:
-                self._estimate() if is_due else self._cover_lull()
+                if is_due:
+                    self._estimate()
+                else:
+                    self._cover_lull()
             except Exception as error:  # Whatever it was, a robot is better off with the next estimate than with none.
                 self._thread_drops["failed_estimates"] += 1
                 self._is_suspect = True

@@ -63,5 +63,7 @@ def _scaled_size(size: Size, scale: float) -> Size:
 
 def _scaled_events(result: FlowResult, size: Size) -> Events:
     events = result.events
+    if size == result.size:
+        return events
     x, y = ((at + 0.5) * (new / old) for at, new, old in zip((events.x, events.y), size, result.size, strict=True))
     return Events.of(events.t, x.astype(np.int16), y.astype(np.int16), events.p)

@@ -13,7 +13,7 @@ from radflow_ros.training.networks.estimate import Estimate
 from radflow_ros.training.networks.filters import resized
 
 SUPPORT = 7  # cells of FIELD
-# Speeds and errors are in PITCH. These constants were set once, from the errors of such a network on simulated scenes.
+# Speeds and errors are in PITCH. These constants are tuned, not derived.
 DECISIVE = 0.004  # for each PITCH of motion: a lead in coherence that noise and flicker seldom reach
 LEAST_ERROR, SURE_ERROR, UNSURE_ERROR = 0.12, 0.06, 0.4  # the last two as shares of the speed
 

@@ -39,8 +39,3 @@ def comparable(features: Tensor) -> tuple[Tensor, Tensor]:
     energy = features.square().sum(dim=1, keepdim=True)
     newer, older = (features / (energy + 0.1 * energy.mean(dim=(2, 3), keepdim=True) + 1e-6).sqrt()).chunk(2)
     return newer, older
-
-
-def cells_apart(field: Tensor) -> Tensor:
-    """The factor from motion to the distance between the halves, in cells of this field."""
-    return torch.tensor([[[field.shape[3] / 2]], [[field.shape[2] / 2]]], device=field.device)

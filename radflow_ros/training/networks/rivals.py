@@ -12,12 +12,12 @@ from torch.nn import functional
 from radflow_ros.flow import lattice
 from radflow_ros.flow.grid import AnyGrid
 from radflow_ros.flow.lattice import DISTINCT, FAINT, FIELD, LATTICE, PATCH, RIVALS
+from radflow_ros.flow.rivals import STRIDE
 from radflow_ros.training.networks.filters import BLUR, filtered
 from radflow_ros.training.networks.layers import quiet_head, softmax
 
 COUNT = len(RIVALS)
 REACH = int(np.abs(RIVALS).max())
-STRIDE = LATTICE[1] + 2 * PATCH
 
 
 def rival_motions(motion: Tensor) -> tuple[Tensor, Tensor]:

@@ -25,7 +25,7 @@ def checked_size(size: Sequence[int]) -> Size:
     return width, height
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Events:
     """Equally long, contiguous arrays. Pixel (0, 0) is top left. `Events.of` converts from other types."""
 

@@ -51,10 +51,10 @@ def _map(t: NDArray[np.int64], host_ns: int, marks_first: bool, state: NDArray[n
     end = t[-1] if abs(t[-1] - sensor_ns) < _JUMP_NS else sensor_ns
     span = max(end - start, 0)
     slope = max(-_MAX_SLEW, min(_MAX_SLEW, (state[_TARGET] - state[_OFFSET]) / max(span, _SETTLING_NS)))
-    offset = state[_OFFSET]
+    offset, gain = state[_OFFSET], int(slope * (1 << 32))  # In whole numbers the loop runs on vectors.
     for index in range(len(t)):
-        t[index] += offset + int(slope * min(max(t[index] - start, 0), span))
-    state[_OFFSET], state[_SENSOR_NS] = offset + int(slope * span), end
+        t[index] += offset + (gain * min(max(t[index] - start, 0), span) >> 32)
+    state[_OFFSET], state[_SENSOR_NS] = offset + (gain * span >> 32), end
 
 
 @kernel

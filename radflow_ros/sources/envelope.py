@@ -1,7 +1,8 @@
 """The fields around the events in a serialised message, read with no ROS and no object per event."""
 
 import struct
-from typing import NamedTuple
+from dataclasses import dataclass
+from operator import itemgetter
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S, Size, checked_size
@@ -19,7 +20,8 @@ _LITTLE_ENDIAN_CDR = b"\0\1"
 _MAX_NAME_BYTES = 4096
 
 
-class Envelope(NamedTuple):
+@dataclass(slots=True)
+class Envelope:
     stamp_ns: int
     frame_id: str
     width: int
@@ -86,6 +88,34 @@ def read_envelope(raw: bytes, ros1: bool, structs: bool) -> Envelope:
     if abs(time_base) >= MAX_TIME_NS:
         raise RadflowError(f"the packet's time_base, {time_base} ns, is no real time")
     return Envelope(stamp_ns, frame_id, width, height, encoding, at, length, seq, time_base)
+
+
+class EnvelopeReader:
+    """`read_envelope` for one topic. A packet whose names and size are the last one's takes a third of the time."""
+
+    def __init__(self, ros1: bool, structs: bool) -> None:
+        self._ros1, self._structs = ros1, structs
+        self._layout: struct.Struct | None = None
+        self._lasting: tuple[bytes, ...] = ()  # the bytes around the stamp, seq and time_base
+        self._fields = "", 0, 0, "", 0  # what those bytes say
+
+    def __call__(self, raw: bytes) -> Envelope:
+        if self._layout and self._layout.size <= len(raw) <= MAX_MESSAGE_BYTES:
+            kind, seconds, nanoseconds, head, seq, time_base, tail, length = self._layout.unpack_from(raw)
+            if (kind, head, tail) == self._lasting and abs(time_base) < MAX_TIME_NS:
+                name, width, height, encoding, start = self._fields
+                if start + length <= len(raw):
+                    stamp_ns = seconds * NS_PER_S + nanoseconds
+                    return Envelope(stamp_ns, name, width, height, encoding, start, length, seq, time_base)
+        envelope = read_envelope(raw, self._ros1, self._structs)
+        if not (self._structs or self._ros1):
+            head = _HEADER.unpack_from(raw)[3] + _COUNT.size  # from the stamp to seq: the frame's name and the size
+            head += -head % 4 + _SIZE.size
+            head += -head % 8
+            self._layout = struct.Struct(f"<2s2xiI{head}sQq{envelope.start - head - 32}sI")
+            self._lasting = itemgetter(0, 3, 6)(self._layout.unpack_from(raw))
+            self._fields = envelope.frame_id, envelope.width, envelope.height, envelope.encoding, envelope.start
+        return envelope
 
 
 def _name(raw: bytes, at: int, length: int) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S, Events, Size, checked_size
 from radflow_ros.sources.clock import HostClock
-from radflow_ros.sources.envelope import Envelope, read_envelope
+from radflow_ros.sources.envelope import Envelope, EnvelopeReader
 from radflow_ros.sources.records import (
     CDR_STRIDE,
     ROS1_STRIDE,
@@ -20,7 +20,7 @@ from radflow_ros.sources.records import (
     decode_mono,
     decode_structs,
 )
-from radflow_ros.sources.words import EVT3_WRAP_NS, Evt3Stream, decode_libcaer_cmp
+from radflow_ros.sources.words import EVT3_WRAP_NS, Evt3Stream, LibcaerStream
 
 # By package, because EventPacket used to be called EventArray too.
 _STRUCT_TYPES = {f"{package}_msgs/EventArray" for package in ("dvs", "prophesee_event", "dv_ros", "dv_ros2")}
@@ -31,11 +31,11 @@ _WORD_TYPES: dict[str, np.dtype] = {
     "libcaer": np.dtype("<i8"),
     "mono": np.dtype("<i8"),
 }
-_STATELESS: dict[str, Callable[..., Decoded]] = {
-    "libcaer_cmp": decode_libcaer_cmp,
-    "libcaer": decode_libcaer,
-    "mono": decode_mono,
-}
+
+
+def _standalone_decoders() -> dict[str, Callable[..., Decoded]]:
+    """For the encodings in which no packet depends on an earlier one."""
+    return {"libcaer_cmp": LibcaerStream().decode, "libcaer": decode_libcaer, "mono": decode_mono}
 
 
 def is_event_type(type_name: str) -> bool:
@@ -63,7 +63,8 @@ class UnknownSize(RadflowError):
     """A message states no sensor size, and none was given."""
 
 
-class Packet(NamedTuple):
+@dataclass(slots=True)
+class Packet:
     events: Events  # all inside `size`
     size: Size
     frame_id: str
@@ -89,8 +90,8 @@ class MessageDecoder:
         self.restarts = 0
         self.encoding = ""  # of the last message
         self._structs = type_name.replace("/msg/", "/") in _STRUCT_TYPES
-        self._ros1 = ros1
-        self._stamp = stamp
+        self._ros1, self._standalone = ros1, _standalone_decoders()
+        self._stamp, self._read_envelope = stamp, EnvelopeReader(ros1, self._structs)
         self._stated_size = (1, 1)  # the last that passed the check
         self._begin()
 
@@ -105,7 +106,7 @@ class MessageDecoder:
     def decode(self, raw: bytes, arrival_ns: int | None = None) -> Packet:
         """`arrival_ns`, the ROS time of receipt, stands in where the mapping has no usable header stamp."""
         try:
-            envelope = read_envelope(raw, self._ros1, self._structs)
+            envelope = self._read_envelope(raw)
             size = self._size_of(envelope)
             self._follow(envelope)
             columns, outside = self._events(raw, envelope, size)
@@ -115,10 +116,10 @@ class MessageDecoder:
             raise
         if outside:
             self.drops["outside_sensor"] += outside
-        self.encoding = envelope.encoding
-        if len(columns[0]) and (self._stamp == "host" or (self._stamp == "sensor" and self.encoding == "evt3")):
-            self._to_host_clock(columns[0], envelope.stamp_ns, arrival_ns)
-        return Packet(Events(*columns), size, envelope.frame_id, envelope.stamp_ns)
+        self.encoding, stamp_ns = envelope.encoding, envelope.stamp_ns
+        if (self._stamp == "host" or (self._stamp == "sensor" and self.encoding == "evt3")) and len(columns[0]):
+            self._to_host_clock(columns[0], stamp_ns, arrival_ns)
+        return Packet(Events(*columns), size, envelope.frame_id, stamp_ns)
 
     def _size_of(self, envelope: Envelope) -> Size:
         if envelope.width and envelope.height:
@@ -160,7 +161,7 @@ class MessageDecoder:
             raise RadflowError(f"the packet is truncated: {envelope.length} bytes are no whole {encoding} words")
         words = np.frombuffer(raw, word_type, count, envelope.start)
         if encoding != "evt3":
-            return _STATELESS[encoding](words, envelope.time_base, *size)
+            return self._standalone[encoding](words, envelope.time_base, *size)
         decoded = self._evt3.decode(words, size)
         t = decoded[0][0]
         if len(t) and envelope.stamp_ns:
@@ -194,6 +195,6 @@ def _copied_from(t: NDArray[np.int64], stamp_ns: int) -> bool:
 def warm_up() -> None:
     """Compile the decoders, or load them from the cache, so that the first packet is not held up."""
     decode_structs(np.frombuffer(b"", np.uint8), 0, CDR_STRIDE, 1, 1)
-    for encoding, decode in _STATELESS.items():
+    for encoding, decode in _standalone_decoders().items():
         decode(np.frombuffer(b"", _WORD_TYPES[encoding]), 0, 1, 1)
     HostClock().map(np.zeros(1, np.int64), 0, marks_first=True)

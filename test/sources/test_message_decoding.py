@@ -49,7 +49,30 @@ every_encoding = pytest.mark.parametrize("encoding", [None, "evt3", *ENCODERS])
 def test_arrays_of_structs_round_trip(events, ros1, frame_id):
     events = later(events, EPOCH_NS + 123)
     decoded = MessageDecoder(ARRAY, ros1).decode(event_array(events, ros1, stamp_ns=EPOCH_NS + 7, frame_id=frame_id))
-    assert (rows(decoded.events), *decoded[1:]) == (events, SIZE, frame_id, EPOCH_NS + 7)
+    assert rows(decoded.events) == events
+    assert (decoded.size, decoded.frame_id, decoded.stamp_ns) == (SIZE, frame_id, EPOCH_NS + 7)
+
+
+@given(st.lists(st.tuples(frame_ids, st.sampled_from(["evt3", "mono"]), st.integers(1, 2), st.binary(max_size=9))))
+def test_a_topics_reader_follows_each_change_of_name_or_size(parts):
+    reader = envelope.EnvelopeReader(ros1=False, structs=False)
+    for seq, (frame_id, encoding, width, data) in enumerate(part for part in parts for _ in range(2)):
+        raw = packet(
+            encoding, data * seq, size=(width, 3), stamp_ns=EPOCH_NS + seq, frame_id=frame_id, seq=seq, base=seq
+        )
+        assert reader(raw) == envelope.read_envelope(raw, ros1=False, structs=False)
+        with pytest.raises(RadflowError, match="truncated"):
+            reader(raw[:-1])
+
+
+@pytest.mark.parametrize("count", [1, 700, 20_000])
+def test_later_packets_leave_the_events_of_earlier_ones_alone(count):
+    decoder, sent = (
+        MessageDecoder(PACKET),
+        [rows(wire.random_events(count, seed=seed)) for seed in range(min(40, 60_000 // count))],
+    )
+    decoded = [decoder.decode(packet("libcaer_cmp", wire.libcaer_cmp(events))).events for events in sent]
+    assert [rows(events) for events in decoded] == sent
 
 
 @given(streams(), st.sampled_from(sorted(ENCODERS)), st.booleans(), frame_ids)
@@ -101,11 +124,12 @@ def test_a_packet_too_long_to_encode_is_refused():
 
 def decodes_or_refuses(decoder, raw):
     try:
-        events, (width, height), *_ = decoder.decode(raw, EPOCH_NS)
+        found = decoder.decode(raw, EPOCH_NS)
     except RadflowError as error:
         assert "\n" not in str(error)
     else:
-        assert all(0 <= x < width and 0 <= y < height and p in (0, 1) for _, x, y, p in rows(events))
+        width, height = found.size
+        assert all(0 <= x < width and 0 <= y < height and p in (0, 1) for _, x, y, p in rows(found.events))
 
 
 @every_encoding

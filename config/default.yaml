@@ -25,6 +25,7 @@ scenes:                    # the chance of each kind of simulated scene
   steady: 0.5              # no acceleration, unless it is abrupt
   still: 0.08              # only noise, hot pixels and flicker
   abrupt: 0.1              # a start, stop or reversal within the window
+  clear: 0.45              # of the scenes that move: a mild sensor, distinct objects and a window of the right length
 pool: 64                   # windows made at a time; a checkpoint follows each pool
 visits: 14                 # rounds trained on each window
 loss: {motion: 1.0, flow: 1.0, sigma: 0.2, trust: 0.5}

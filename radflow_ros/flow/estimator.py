@@ -30,6 +30,7 @@ class FlowEstimator:
         self._model = model or load_model(self.settings)
         self.device, self.precision = self._model.device, self._model.precision
         self.due = False  # An estimate has come due since the last call of `estimate`.
+        self.until_due_ns = 0  # from the newest event that was added to the next estimate
         self._timeline = Timeline(self.size)
         self._drops = self._timeline.drops
         self._arrived: deque[Stretch] = deque()  # Waits here while an estimate reads the buffer.
@@ -76,6 +77,7 @@ class FlowEstimator:
                 self._next_ns = self._first_tick(self._next_ns, newest_ns + 1)
                 self.due = True
             self._next_ns = min(self._next_ns, newest_ns + self._period_ns)  # The rate may have been raised.
+            self.until_due_ns = self._next_ns - newest_ns
         if self._busy.acquire(blocking=False):
             try:
                 self._take_arrivals()

@@ -13,9 +13,8 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.hot_pixels import HotPixelFilter
-from radflow_ros.flow.bunching import even_out
+from radflow_ros.flow.cpu.measurer import Measurer
 from radflow_ros.flow.grid import Floats, Grid, extent
-from radflow_ros.flow.measurer import Measurer
 from radflow_ros.flow.model_file import MEASURED
 from radflow_ros.flow.runtime import Fields, Model
 from radflow_ros.flow.voxel import Voxeliser
@@ -48,8 +47,8 @@ class Fitter:
         self.stage_seconds: dict[str, float] = defaultdict(float)
         self._model, self._extent = model, extent(size)
         self._without_hot_pixels = HotPixelFilter(size)
-        self._voxelise = Voxeliser(model.grid, size)
-        self._measurer = Measurer(model.grid) if model.takes_measured and isinstance(model.grid, Grid) else None
+        self._voxeliser = Voxeliser(model.grid, size)
+        self._measurer = Measurer(model.grid) if model.measures and isinstance(model.grid, Grid) else None
         self._clock = 0.0
 
     def fit(self, end_ns: int, span_ns: int, prior: Floats | None, least_rounds: int, most_rounds: int) -> Fit:
@@ -60,8 +59,7 @@ class Fitter:
         self._lap("buffer")
         if not MIN_EVENTS <= len(newest) < len(events) or _fell_silent(events, end_ns, span_ns) or not most_rounds:
             return Fit(*window)
-        inputs = {"voxel": self._voxelise(events, start_ns, end_ns), "extent": self._extent}
-        even_out(inputs["voxel"], events.t, start_ns, end_ns)
+        inputs = {"voxel": self._voxeliser.evened(events, start_ns, end_ns), "extent": self._extent}
         if self._measurer:
             self._measurer.load(inputs["voxel"], self._extent)
         prior = np.zeros((2, *self._model.field_shape), np.float32) if prior is None else prior
@@ -69,14 +67,14 @@ class Fitter:
         self._lap("voxel")
         for done in range(1, most_rounds + 1):
             if self._measurer:
-                inputs[MEASURED] = self._measurer(prior)
+                inputs[MEASURED] = self._measurer(prior)[: self._model.measures]
                 self._lap("measure")
             fields = self._model.run(prior=prior, **inputs)
             if not all(np.isfinite(field).all() for field in fields):
                 raise RadflowError("the model gave values that are not numbers: train or export it again")
             travel, step = self._lengths(fields.motion), self._lengths(fields.motion - prior)
-            speed = self._lengths(fields.flow)
-            fields.confidence[0, speed < np.maximum(least_speed(fields.sigma[0]), SLOWED * travel)] = 0
+            speed = self._lengths(fields.coarse_flow)
+            fields.confidence[0, speed < np.maximum(least_speed(fields.coarse_sigma[0]), SLOWED * travel)] = 0
             weight = activity * (fields.confidence[0] > CONFIDENT)
             prior = fields.motion
             self._lap("network")
@@ -85,14 +83,15 @@ class Fitter:
                 break
         if weight.sum() < MIN_EVENTS:
             return Fit(*window)
-        reach = np.maximum(travel, speed) + self._lengths(fields.flow - fields.motion) / 2  # Bends need less time.
+        reach = np.maximum(travel, speed) + self._lengths(fields.bend) / 2  # Bends need less time.
         order = reach.argsort(axis=None)
         shares = weight.ravel()[order].cumsum() / weight.sum()
         median, high = reach.ravel()[order[shares.searchsorted([0.5, 0.9])]]
         return Fit(*window, fields, float(weight.sum() / len(newest)), (float(median), float(high)))
 
     def _lengths(self, field: Floats) -> Floats:
-        return np.hypot(field[0] * self._extent[0], field[1] * self._extent[1])
+        x, y = field[0] * self._extent[0], field[1] * self._extent[1]
+        return np.sqrt(x * x + y * y)
 
     def _lap(self, stage: str) -> None:
         before, self._clock = self._clock, time.perf_counter()

@@ -1,4 +1,4 @@
-"""The tables behind deblurring, shared by the compiled kernels and the network's graph.
+"""The tables behind the default network, shared by the compiled kernels and its graph.
 
 The voxel is read on a lattice that covers the sensor evenly, whatever its size. Time is τ, from -1 at the window's
 start to 0 at its end.
@@ -12,7 +12,9 @@ from radflow_ros.flow.grid import AnyGrid, Floats, Grid
 
 LATTICE = (128, 160)  # rows, columns
 FIELD = (32, 40)  # rows and columns of the flow that a round returns
+FINE = (64, 80)  # likewise, after upsampling
 PITCH = 0.01  # about the lattice's spacing, in r_max
+TO_CELLS = np.array(LATTICE[::-1], np.float32)[:, None, None]  # from sensor sides to lattice cells
 SCALES = 3
 SECTOR_STRIDES = (1, 2, 4, 8, 16, 32)
 
@@ -35,8 +37,29 @@ RIVALS = ((0, 2), (0, -2), (2, 0), (-2, 0), (4, 4), (4, -4), (-4, 4), (-4, -4))
 DISTINCT = 1.0  # lattice cells a window: a rival that is closer to the cell's own motion is not tried
 PATCH = LATTICE[0] // FIELD[0]
 FAINT = 0.2  # about the energy of one event in a patch
-# What a round measures, each of the FIELD's shape: each scale's products, then two leads for each rival.
-MEASURES = SCALES * len(PRODUCTS) + 2 * len(RIVALS)
+QUIET = 1e-4  # an energy below that of a single event
+TERMS = 6  # of a quadratic in x and y
+RIDGE = (2e-4, 2e-3, 2e-3, 1e-2, 1e-2, 1e-2)  # what holds each back where the evidence leaves it open
+# What a round measures, each of the FIELD's shape: each scale's products, two leads for each rival, and of the
+# backdrop two leads and two agreements. A model takes as many as it was made for, so add new ones only at the end.
+MEASURES = (SCALES * len(PRODUCTS), 2 * len(RIVALS), 4)
+
+STRIDES = (1, 2, 4)  # cells; each gives a support that ends at motion boundaries
+SUPPORTS = len(STRIDES) + 1  # The widest does not.
+CANDIDATES = SUPPORTS + 1  # The first is the whole image's.
+NEIGHBOURS = ((0, -1), (0, 1), (-1, 0), (1, 0))  # rows and columns away: those whose flow a cell's quarter may take
+# The channels of the network's heads: mix, blend, nudge, bend, reach, growth, log sigma, trust, yields, heeds, detail.
+HEADS = (CANDIDATES, CANDIDATES, 2, 2, 1, 1, 1, 1, 1, 1, 4 * (len(NEIGHBOURS) + 2))
+# Where training starts, as logarithms. From equal shares it settles on blurred flow, and is slow to leave that.
+SCALE_WEIGHTS = (0.0, -1.5, -3.0)
+CANDIDATE_ODDS = (-1.5, -1.0, 0.0, 1.0, 0.0)
+NOISE_EDGES = 0.7  # Pure noise has half of this ratio of edges to noise, and nearly all real motion several times it.
+
+
+def quadratic_terms(shape: tuple[int, int]) -> Floats:
+    """(TERMS, rows · columns). Such a field holds any rotation of the camera, and any plane's motion."""
+    y, x = (2 * np.indices(shape).reshape(2, -1) + 1) / np.reshape(shape, (2, 1)) - 1
+    return np.stack([np.ones_like(x), x, y, x * x - 1 / 3, x * y, y * y - 1 / 3]).astype(np.float32)
 
 
 def rival_cells() -> np.ndarray:
@@ -62,6 +85,16 @@ def time_basis(grid: AnyGrid) -> Floats:
     newest = np.zeros(grid.bins)
     newest[-2:] = 2, 4
     return np.vstack([(polynomials * np.sign(polynomials[-1])).T, newest]).astype(np.float32)
+
+
+def step_units(grid: AnyGrid) -> Floats:
+    """(SCALES, 4): from the equations' right-hand sides to lattice cells.
+
+    A path that is off by δ·τ + ε·τ·(τ + 1) leaves a multiple of -∇M₀·δ in M₁, and one of -∇M₀·ε in M₂.
+    """
+    (tau, share), basis = bin_times(grid), time_basis(grid)
+    responses = [basis[SLOPE] * share @ tau, basis[CURVE] * share @ (tau * (tau + 1))] * 2
+    return (-(2.0 ** np.arange(SCALES))[:, None] / responses).astype(np.float32)
 
 
 def ring_tables(grid: Grid) -> tuple[Floats, Floats, Floats]:

@@ -11,6 +11,8 @@ Outputs
     flow        likewise: the velocity at the window's end
     sigma       the flow's expected endpoint error, in r_max
     confidence  the chance that this error is under half of the true speed
+
+`flow` and `sigma` share a shape, which may be finer than that of the others.
 """
 
 from __future__ import annotations
@@ -26,12 +28,14 @@ from google.protobuf.message import DecodeError
 from radflow_ros.errors import RadflowError
 from radflow_ros.flow.grid import AnyGrid, grid_kind
 
-VERSION = 1
+VERSION = 2
 INPUTS = ("voxel", "prior", "extent")
 OUTPUTS = ("motion", "flow", "sigma", "confidence")
-# A graph that holds a tensor of this name measures as `measurer.py` does, which can then stand in for that part.
-# Rename it when that changes: older files then run whole.
+# A graph that holds a tensor of this name measures as `cpu/measurer.py` does, which can then stand in for that part.
+# Rename it when a measure changes its meaning: older files then run whole.
 MEASURED = "measured_1"
+# Likewise, the input and outputs of two stacks of convolutions. The kernels can stand in for all that is between them.
+STACKS = (("described_2", "features_2", "weighing_2"), ("seen_2", "heads_2", "contest_2"))
 UNITS = "motion and flow: sensor sides per window; sigma and extent: half diagonals; x right, y down"
 MAX_BYTES = 2**30
 
@@ -42,6 +46,7 @@ class ModelInfo:
     grid: AnyGrid
     precision: str  # FP32 or FP16
     training: list[dict[str, Any]]  # the runs behind the weights, oldest first
+    solver: list[float]  # what the kernels need of the weights between the STACKS, if the graph has those
 
     def metadata(self) -> dict[str, str]:
         return {
@@ -51,6 +56,7 @@ class ModelInfo:
             "precision": self.precision,
             "units": UNITS,
             "training": json.dumps(self.training),
+            "solver": json.dumps(self.solver),
         }
 
 
@@ -73,6 +79,7 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, ModelInfo]:
         grid = grid_kind(keys)(**keys)
         if tuple(side.dim_value for side in model.graph.input[0].type.tensor_type.shape.dim[1:]) != grid.shape:
             raise ValueError("the graph's voxel is not the grid's")
-        return model, ModelInfo(stored["network"], grid, stored["precision"], json.loads(stored["training"]))
+        training, solver = json.loads(stored["training"]), json.loads(stored.get("solver", "[]"))
+        return model, ModelInfo(stored["network"], grid, stored["precision"], training, solver)
     except (DecodeError, LookupError, ValueError, TypeError) as error:
         raise RadflowError(f"{path} is not a radflow model: {way_out}") from error

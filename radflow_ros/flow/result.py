@@ -12,6 +12,7 @@ from radflow_ros.events.batch import NS_PER_S, Size
 from radflow_ros.flow.fit import CONFIDENT, Fit, event_counts
 from radflow_ros.flow.grid import Floats, r_max
 from radflow_ros.flow.window import TRAVEL
+from radflow_ros.jit import kernel
 
 EVIDENCE = (64, 80)  # rows and columns at which it is decided where there is flow
 
@@ -39,38 +40,29 @@ class FlowResult:
         """(height, width): the expected endpoint error in px/s. NaN where the flow is."""
         return self.sigma_at(self.size)
 
-    def flow_at(self, size: Size) -> Floats:
+    def flow_at(self, size: Size, out: Floats | None = None) -> Floats:
         """`flow` as a camera of this (width, height) with the same view would give it: in its pixels a second."""
-        return self._image(self._coarse[..., :2] * np.divide(size, self.size, dtype=np.float32), size)
+        return self._image(self._coarse[:2] * np.divide(size, self.size, dtype=np.float32)[:, None, None], size, out)
 
     def sigma_at(self, size: Size) -> Floats:
         # Two channels, like the flow: some OpenCV builds spread NaN differently in an image of one.
-        twice = self._coarse[..., [2, 2]] * (r_max(size) / r_max(self.size))
-        return np.ascontiguousarray(self._image(np.ascontiguousarray(twice), size)[..., 0])
+        twice = self._coarse[[2, 2]] * (r_max(size) / r_max(self.size))
+        return np.ascontiguousarray(self._image(twice, size)[..., 0])
 
     def sample(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, NDArray[np.bool_]]:
         """Flow (N, 2), sigma (N) and whether there is evidence for them, at pixel positions. Never NaN."""
-        corners = []
-        for position, side, cells in zip((y, x), self.size[::-1], EVIDENCE, strict=True):
-            place = np.clip((np.asarray(position, np.float32).reshape(-1) + 0.5) * (cells / side) - 0.5, 0, cells - 1)
-            low = np.minimum(place.astype(np.intp), cells - 2)
-            corners.append((low, (place - low).astype(np.float32)[:, None]))
-        (row, down), (column, across) = corners
-        upper, lower = (
-            self._coarse[r, column] * (1 - across) + self._coarse[r, column + 1] * across for r in (row, row + 1)
-        )
-        values, seen = upper * (1 - down) + lower * down, self._evidence
-        valid = seen[row, column] & seen[row, column + 1] & seen[row + 1, column] & seen[row + 1, column + 1]
+        places = np.array([np.ravel(x), np.ravel(y)], np.float32)
+        values, valid = _sampled(self._coarse, self._evidence, places, *self.size)
         return values[:, :2], values[:, 2], valid
 
     @cached_property
     def _coarse(self) -> Floats:
-        """(*EVIDENCE, 3): flow and sigma in px/s."""
+        """(3, *EVIDENCE): flow and sigma in px/s."""
         per_second, radius = NS_PER_S / self.window_ns, r_max(self.size)
         if self._fields is None:  # Nothing was seen to move, but anything that the window could have shown may have.
-            return np.full((*EVIDENCE, 3), [0, 0, TRAVEL[0] * radius * per_second], np.float32)
-        fields = cv2.merge([*self._fields.flow, *self._fields.sigma])
-        return cv2.resize(fields * (per_second * np.array([*self.size, radius])).astype(np.float32), EVIDENCE[::-1])
+            return np.full((3, *EVIDENCE), [[[0]], [[0]], [[TRAVEL[0] * radius * per_second]]], np.float32)
+        fields = zip([*self._fields.flow, *self._fields.sigma], [*self.size, radius], strict=True)
+        return np.array([cv2.resize(field, EVIDENCE[::-1]) * (per_second * unit) for field, unit in fields], np.float32)
 
     @cached_property
     def _evidence(self) -> NDArray[np.bool_]:
@@ -81,6 +73,26 @@ class FlowResult:
         nearby = cv2.dilate(active, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))) > 0
         return nearby & (cv2.resize(self._fields.confidence[0], EVIDENCE[::-1]) > CONFIDENT)
 
-    def _image(self, coarse: Floats, size: Size) -> Floats:
-        shown = coarse if self._dense else np.where(self._evidence[..., None], coarse, np.float32(np.nan))
-        return np.asarray(cv2.resize(shown, size), np.float32)
+    def _image(self, coarse: Floats, size: Size, out: Floats | None = None) -> Floats:
+        shown = coarse if self._dense else np.where(self._evidence, coarse, np.float32(np.nan))
+        return np.asarray(cv2.resize(cv2.merge(list(shown)), size, out), np.float32)
+
+
+@kernel
+def _sampled(
+    fields: Floats, seen: NDArray[np.bool_], places: Floats, width: int, height: int
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Bilinearly, and whether all four corners are `seen`."""
+    (channels, rows, columns), count = fields.shape, places.shape[1]
+    values, valid = np.empty((count, channels), np.float32), np.empty(count, np.bool_)
+    for i in range(count):
+        x = min(max((places[0, i] + 0.5) * columns / width - 0.5, 0), columns - 1)
+        y = min(max((places[1, i] + 0.5) * rows / height - 0.5, 0), rows - 1)
+        column, row = min(np.uint32(x), columns - 2), min(np.uint32(y), rows - 2)  # Holds for what is not a number.
+        valid[i] = seen[row, column] & seen[row, column + 1] & seen[row + 1, column] & seen[row + 1, column + 1]
+        for k in range(channels):
+            upper, lower = fields[k, row], fields[k, row + 1]
+            left = upper[column] + (y - row) * (lower[column] - upper[column])
+            right = upper[column + 1] + (y - row) * (lower[column + 1] - upper[column + 1])
+            values[i, k] = left + (x - column) * (right - left)
+    return values, valid

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
+import cv2
 import numpy as np
 import onnx.utils
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events
-from radflow_ros.flow.grid import Floats, extent
-from radflow_ros.flow.model_file import MEASURED, OUTPUTS, fp16_twin, read_model
+from radflow_ros.flow.cpu.round import Round
+from radflow_ros.flow.grid import Floats, Grid, extent
+from radflow_ros.flow.model_file import MEASURED, OUTPUTS, STACKS, ModelInfo, fp16_twin, read_model
 from radflow_ros.flow.session import Session, is_installed
 from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.resources import MODELS
@@ -23,7 +27,8 @@ log = logging.getLogger(__name__)
 TOLERANCE = 0.02  # A device's mean departure from the CPU's result, over that result's mean size.
 
 
-class Fields(NamedTuple):
+@dataclass(frozen=True)
+class Fields:
     """A round's outputs, each (channels, rows, columns). `model_file.py` gives their meaning."""
 
     motion: Floats
@@ -31,26 +36,51 @@ class Fields(NamedTuple):
     sigma: Floats
     confidence: Floats
 
+    def __iter__(self) -> Iterator[Floats]:
+        return iter((self.motion, self.flow, self.sigma, self.confidence))
+
+    @cached_property
+    def coarse_flow(self) -> Floats:
+        return self._coarse(self.flow)
+
+    @property
+    def coarse_sigma(self) -> Floats:
+        return self._coarse(self.sigma)
+
+    @cached_property
+    def bend(self) -> Floats:
+        return self.coarse_flow - self.motion
+
+    def _coarse(self, field: Floats) -> Floats:
+        """Of the motion's shape."""
+        return np.array([cv2.resize(part, self.motion.shape[:0:-1]) for part in field])
+
 
 class Model:
     def __init__(self, path: Path, device: str, whole: bool = False, cuda_graph: bool = False) -> None:
-        """Unless `whole`, a graph's measuring half is left to our kernels, which on a CPU are several times faster."""
+        """Unless `whole`, our kernels stand in for the parts that they can. On a CPU they are several times faster."""
         graph, info = read_model(path)
         self.device, self.precision, self.grid = device, info.precision, info.grid
-        self.takes_measured = not whole and any(value.name == MEASURED for value in graph.graph.value_info)
         try:
-            if self.takes_measured:
-                graph = onnx.utils.Extractor(graph).extract_model([MEASURED, "prior"], list(OUTPUTS))
-            self._session = Session(graph.SerializeToString(), device, info.precision, cuda_graph)
-            trial = self.run(**{name: np.ones(shape, np.float32) for name, shape in self._session.input_shapes.items()})
+            self._session = _runner(graph, info, device, whole, cuda_graph)
+            self.field_shape = self._session.field_shape
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise RadflowError(f"{path} does not run on {device}: {' '.join(str(error).split())[:300]}") from error
-        self.field_shape: tuple[int, ...] = trial.motion.shape[1:]
+        self.measures = self._session.input_shapes.get(MEASURED, (0,))[0]  # how many of the kernels' it takes
         self.takes_prior = "prior" in self._session.input_shapes
 
     def run(self, **inputs: Floats) -> Fields:
         """One round."""
         return Fields(**self._session.run(inputs))
+
+
+def _runner(graph: onnx.ModelProto, info: ModelInfo, device: str, whole: bool, cuda_graph: bool) -> Round | Session:
+    named = set() if whole else {value.name for value in graph.graph.value_info}
+    if STACKS[0][0] in named and isinstance(info.grid, Grid):
+        return Round(onnx.utils.Extractor(graph), info.grid, info.solver)
+    if MEASURED in named:
+        graph = onnx.utils.Extractor(graph).extract_model([MEASURED, "prior"], list(OUTPUTS))
+    return Session(graph.SerializeToString(), device, info.precision, cuda_graph)
 
 
 def load_model(settings: Settings) -> Model:

@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import Events, Size
+from radflow_ros.flow.bunching import even_out
 from radflow_ros.flow.grid import AnyGrid, Floats
-from radflow_ros.jit import kernel
+from radflow_ros.jit import kernel, shared_kernel
+from radflow_ros.simd import load, quad, store
 
+F = np.float32
 BLOCK = 512  # events
 
 
@@ -18,13 +21,17 @@ class Voxeliser:
         self._voxel = np.zeros(grid.shape, np.float32)
 
     def __call__(self, events: Events, start_ns: int, end_ns: int) -> Floats:
-        """Of the grid's shape, valid until the next call. The events must lie inside the sensor and the window.
+        """Of the grid's shape, valid until the next call. The events must be in order, and lie in sensor and window.
 
         The first bin is centred on `start_ns` and the last on `end_ns`.
         """
         bins_per_ns = (len(self._voxel) - 1) / max(end_ns - start_ns, 1)
-        self._voxel.fill(0)
         _spread(events.t, events.x, events.y, events.p, start_ns, bins_per_ns, self._cells, self._voxel)
+        return self._voxel
+
+    def evened(self, events: Events, start_ns: int, end_ns: int) -> Floats:
+        """As networks take it: with bunches of events evened out."""
+        even_out(self(events, start_ns, end_ns), events.t, start_ns, end_ns)
         return self._voxel
 
 
@@ -39,35 +46,56 @@ def _spread(
     cells: Floats,
     voxel: Floats,
 ) -> None:
+    """The events between two bins go to a slab that holds both, side by side, and a wrapped sector. There an event
+    touches two runs of four numbers, and the slab is small enough to stay in the processor's cache."""
     bins, rings, sectors = voxel.shape
-    flat = voxel.reshape(-1)
-    outwards, later = np.uint64(sectors), np.uint64(rings * sectors)
-    ring, sector = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
-    near, far = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
-    early, late = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
+    slab, first = np.zeros((rings, 2 * sectors + 2), F), 0
+    voxel[0] = 0
+    for b in range(bins - 1):
+        last = int(np.searchsorted(t, start_ns + int((b + 1) / bins_per_ns), "right")) if b < bins - 2 else len(t)
+        for block in range(first, last, BLOCK):
+            part = slice(block, min(block + BLOCK, last))
+            _spread_block(t[part], x[part], y[part], p[part], start_ns, bins_per_ns, F(b), cells, slab)
+        first = last
+        for k in range(rings):
+            pairs, earlier, later = slab[k], voxel[b, k], voxel[b + 1, k]
+            pairs[0] += pairs[-2]
+            pairs[1] += pairs[-1]
+            for s in range(sectors):
+                earlier[s] += pairs[2 * s]
+                later[s] = pairs[2 * s + 1]
+        slab[:] = 0
+
+
+@shared_kernel
+def _spread_block(
+    t: NDArray[np.int64],
+    x: NDArray[np.int16],
+    y: NDArray[np.int16],
+    p: NDArray[np.int8],
+    start_ns: int,
+    bins_per_ns: float,
+    earlier: F,
+    cells: Floats,
+    slab: Floats,
+) -> None:
+    (rings, stride), flat = slab.shape, slab.reshape(-1)
+    work, near = np.empty((4, BLOCK), F), np.empty(BLOCK, np.uint32)
+    ring, sector, early, late = work[0], work[1], work[2], work[3]
     # Three short loops, so that the look-ups' cache misses overlap and the arithmetic runs on vectors.
-    for first in range(0, len(t), BLOCK):
-        ts, xs, ys, ps = t[first:], x[first:], y[first:], p[first:]
-        count = min(BLOCK, len(ts))
-        for i in range(count):
-            row, column = np.uint16(ys[i]), np.uint16(xs[i])  # Unsigned indices spare the test for negative ones.
-            ring[i], sector[i] = cells[row, column, 0], cells[row, column, 1]
-        for i in range(count):
-            time = np.float32((ts[i] - start_ns) * bins_per_ns)
-            b = min(np.floor(time), np.float32(bins - 2))
-            k = min(np.floor(ring[i]), np.float32(rings - 2))
-            s = min(np.floor(sector[i]), np.float32(sectors - 1))
-            line = (np.int32(b) * rings + np.int32(k)) * sectors
-            near[i], far[i] = line + np.int32(s), line + np.int32(s) + 1 if s < sectors - 1 else line
-            ring[i], sector[i] = ring[i] - k, sector[i] - s
-            sign = np.float32(1) if ps[i] else np.float32(-1)
-            late[i] = sign * (time - b)
-            early[i] = sign - late[i]
-        for i in range(count):
-            onward, outward = sector[i], ring[i]
-            for cell, share in ((np.uint64(near[i]), np.float32(1) - onward), (np.uint64(far[i]), onward)):
-                outer = share * outward
-                flat[cell] += (share - outer) * early[i]
-                flat[cell + outwards] += outer * early[i]
-                flat[cell + later] += (share - outer) * late[i]
-                flat[cell + later + outwards] += outer * late[i]
+    for i in range(len(t)):
+        row, column = np.uint16(y[i]), np.uint16(x[i])  # Unsigned indices spare the test for negative ones.
+        ring[i], sector[i], late[i] = cells[row, column, 0], cells[row, column, 1], F(t[i] - start_ns)
+    for i in range(len(t)):
+        k, s = min(np.floor(ring[i]), F(rings - 2)), min(np.floor(sector[i]), F(stride // 2 - 2))
+        near[i] = np.int32(k) * np.int32(stride) + np.int32(2) * np.int32(s)
+        ring[i], sector[i] = ring[i] - k, sector[i] - s
+        sign = F(1) if p[i] else F(-1)
+        late[i] = sign * (late[i] * F(bins_per_ns) - earlier)
+        early[i] = sign - late[i]
+    for i in range(len(t)):
+        onward, outward, inner, outer = sector[i], ring[i], near[i], near[i] + stride
+        back, inward = F(1) - onward, F(1) - outward
+        shares = quad(early[i], late[i], early[i], late[i]) * quad(back, back, onward, onward)
+        store(flat, inner, load(flat, inner) + shares * quad(inward, inward, inward, inward))
+        store(flat, outer, load(flat, outer) + shares * quad(outward, outward, outward, outward))

@@ -132,7 +132,8 @@ def _stretch(fit: Fit) -> float:
 def _carried(fit: Fit, windows: float) -> Floats:
     """The fit's motion, speeded up as it was going to, and moved along with the scene."""
     assert fit.fields is not None
-    motion = fit.fields.motion + min(1.5 * windows, 1) * (fit.fields.flow - fit.fields.motion)
-    row, column = np.indices(motion.shape[1:], np.float32)
-    x, y = column - motion[0] * (windows * motion.shape[2]), row - motion[1] * (windows * motion.shape[1])
-    return np.stack([cv2.remap(part, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for part in motion])
+    motion = fit.fields.motion + min(1.5 * windows, 1) * fit.fields.bend
+    rows, columns = motion.shape[1:]
+    x = np.arange(columns, dtype=np.float32) - motion[0] * (windows * columns)
+    y = np.arange(rows, dtype=np.float32)[:, None] - motion[1] * (windows * rows)
+    return np.array([cv2.remap(part, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for part in motion])

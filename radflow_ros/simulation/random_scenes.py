@@ -33,6 +33,7 @@ class SceneMix:
     steady: float = 0.5  # no acceleration, unless it is abrupt
     still: float = 0.08  # nothing moves: noise, hot pixels and flicker
     abrupt: float = 0.1  # a start, a stop or a reversal within the window
+    clear: float = 0.0  # of the scenes that move: good light and the right window, so that detail can be learnt
 
 
 def random_clip(seed: int, number: int, mix: SceneMix) -> Clip:
@@ -40,9 +41,14 @@ def random_clip(seed: int, number: int, mix: SceneMix) -> Clip:
     rng = np.random.default_rng([seed, number])
     size = list(SIZES)[rng.choice(len(SIZES), p=np.array(list(SIZES.values())) / sum(SIZES.values()))]
     still = rng.random() < mix.still
-    composer = _Composer(rng, size, mix, first_texture=(seed << 32) + number // 6)
+    clear = not still and rng.random() < mix.clear
+    composer = _Composer(rng, size, mix, clear, first_texture=(seed << 32) + number // 12)
     scene = Scene(size, composer.layers(still), barrel=sometimes(rng, 0.5, 0.03, 0.35))
     sensor = SensorModel.random(rng, WINDOW)
+    if clear:
+        sensor = sensor.milder(rng.uniform(0.1, 0.5))
+    elif rng.random() < 0.05:  # The window holds a sweep or two of a slow readout, or a part of one.
+        sensor = replace(sensor, scan_period=WINDOW * log_uniform(rng, 0.4, 4))
     if still and rng.random() < 0.55:  # Noise as dense as a moving scene's events, in which some flow always fits.
         noise_rate, noise_on = log_uniform(rng, 0.1, 3) / WINDOW, rng.choice([0.5, sensor.noise_on])
         sensor = replace(sensor, noise_rate=noise_rate, noise_on=noise_on)
@@ -62,24 +68,28 @@ def _lit_region(rng: Generator, size: Size) -> Image:
 
 
 class _Composer:
-    def __init__(self, rng: Generator, size: Size, mix: SceneMix, first_texture: int) -> None:
-        self.rng, self.mix, self.first_texture = rng, mix, first_texture
+    def __init__(self, rng: Generator, size: Size, mix: SceneMix, clear: bool, first_texture: int) -> None:
+        self.rng, self.mix, self.clear, self.first_texture = rng, mix, clear, first_texture
         self.half = np.array(size) / 2
         self.radius = math.hypot(*self.half)
         self.steady = rng.random() < mix.steady
         # Most windows move about as far as the estimator aims for; cold starts and slow scenes give the others.
-        usual = rng.random() < 0.55
+        usual = clear or rng.random() < 0.55
         self.travel = self.radius * (log_uniform(rng, 0.04, 0.075) if usual else log_uniform(rng, 0.005, 0.11))
+        self.tremor = np.zeros((3, 3))
 
     def layers(self, still: bool) -> list[Layer]:
         rng = self.rng
-        count = int(log_uniform(rng, 1, 8)) if rng.random() < self.mix.objects else 0
+        count = int(log_uniform(rng, 1, 7)) if rng.random() < self.mix.objects else 0
+        count += self.clear and count > 0
         fixed = still or (count > 0 and rng.random() < self.mix.fixed_camera)
         camera = np.zeros((3, 3)) if fixed else self._camera_motion()
+        # One cycle of vibration bends the events' paths as speeding up does, but says nothing of the speed at the end.
+        self.tremor = self._camera_motion() * (0 if fixed else sometimes(rng, 0.5, 0.004, 0.025))
         progress = self._progress()
         swerve = self._camera_motion() * (0 if fixed or self.steady else sometimes(rng, 0.7, 0.02, 0.3))
         layers = [self._layer(self._pose(camera, swerve, progress, self._anywhere()), np.zeros((0, 3)))]
-        parallax = self._camera_motion() if rng.random() < 0.4 and not fixed else None
+        parallax = self._camera_motion() if rng.random() < (0.25 if self.clear else 0.4) and not fixed else None
         for _ in range(count):
             centre = self._anywhere()
             if still:
@@ -98,7 +108,7 @@ class _Composer:
     def _layer(self, pose: Pose, outline: Array) -> Layer:
         rng = self.rng
         texture = textures.numbered(self.first_texture + int(rng.integers(100)))
-        plain = len(outline) > 0 and rng.random() < 0.25
+        plain = len(outline) > 0 and rng.random() < (0.1 if self.clear else 0.25)
         return Layer(texture, pose, 0.0 if plain else log_uniform(rng, 0.6, 2.2), rng.normal(0, 0.5), outline)
 
     def _pose(self, motion: Array, swerve: Array, progress: Progress, centre: Array) -> Pose:
@@ -108,13 +118,14 @@ class _Composer:
 
         def pose(time: float) -> Array:
             made = progress(time / WINDOW - 1)
-            return exponential(motion * made + swerve * made * (made + 1)) @ place
+            shaken = self.tremor * (math.cos(2 * math.pi * time / WINDOW) - 1)
+            return exponential(motion * made + swerve * made * (made + 1) + shaken) @ place
 
         return pose
 
     def _progress(self) -> Progress:
         rng = self.rng
-        if rng.random() < self.mix.abrupt:
+        if rng.random() < self.mix.abrupt and not self.clear:
             moment = -log_uniform(rng, 0.12, 0.9)  # A later stop would look like the gap between two bunches of events.
             before, after = [(1, 0), (1, 0), (0, 1), (1, -1), (1, rng.uniform(0, 0.5))][rng.integers(5)]
             return lambda tau: after * max(tau, moment) + before * min(tau - moment, 0)
@@ -125,7 +136,7 @@ class _Composer:
         """Rotation, and translation before a slanted plane, in any proportion."""
         rng = self.rng
         focal = self.radius * log_uniform(rng, 0.8, 3)
-        wx, wy, wz = rng.normal(0, 1, 3) * [1, 1, sometimes(rng, 0.8, 0.1, 5)]
+        wx, wy, wz = rng.normal(0, 1, 3) * [1, 1, sometimes(rng, 0.7, 0.1, 5)]
         rotation = np.array([[0, -wz, wy], [wz, 0, -wx], [-wy, wx, 0]]) * log_uniform(rng, 0.1, 3)
         velocity = rng.normal(0, 1, 3) * [1, 1, log_uniform(rng, 0.2, 8)] * (rng.random() < 0.65)
         normal = np.append(rng.normal(0, sometimes(rng, 0.7, 0.1, 1), 2), 1)
@@ -145,7 +156,8 @@ class _Composer:
     def _outline(self) -> Array:
         """A convex polygon, a pole, or a half plane such as a floor or a wall."""
         rng = self.rng
-        sides = rng.choice([1, 2, 3, 4, 4, 5, 6, 10])
+        sides = rng.choice([2, 3, 4, 4, 4, 5, 6, 10] if self.clear else [1, 2, 3, 4, 4, 5, 6, 10])
         angles = (np.arange(sides) + rng.normal(0, 0.1, sides)) * 2 * math.pi / sides
-        reach = self.radius * {1: 0.01, 2: log_uniform(rng, 0.015, 0.15)}.get(sides, log_uniform(rng, 0.05, 0.4))
+        blob = log_uniform(rng, 0.1, 0.3) if self.clear else log_uniform(rng, 0.05, 0.45)
+        reach = self.radius * {1: 0.01, 2: log_uniform(rng, 0.015, 0.15)}.get(sides, blob)
         return np.column_stack([np.cos(angles), np.sin(angles), reach * rng.uniform(0.6, 1.3, sides)])

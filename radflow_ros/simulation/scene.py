@@ -30,6 +30,10 @@ class Layer:
     # A convex outline, as rows (a, b, c): a·u + b·v + c is the distance inside, in texels. No rows: no end.
     outline: Array = field(default_factory=lambda: np.zeros((0, 3)))
 
+    def holds(self, texels: Array) -> NDArray[np.bool_]:
+        """Of homogeneous rows."""
+        return (texels[:, 2] > 0) & (self.outline @ texels.T > 0).all(axis=0)
+
 
 class Scene:
     def __init__(self, size: Size, layers: Sequence[Layer], barrel: float = 0.0) -> None:
@@ -52,22 +56,28 @@ class Scene:
             _draw_layer(self._rays, inverse.astype(F), layer.outline.astype(F), layer.texture, *shading, image)
         return image
 
-    def track(self, points: Array, time: float, other_times: Sequence[float]) -> Array:
-        """Where what is seen at pixel positions (…, 2) is at other times, even if it is hidden then: (times, …, 2)."""
+    def track(self, points: Array, time: float, other_times: Sequence[float], lately: float | None = None) -> Array:
+        """Where what is seen at pixel positions (…, 2) is at other times, even if it is hidden then: (times, …, 2).
+
+        A nearer layer that covered a position at the time `lately` counts as still there.
+        """
         rays = np.column_stack([self._ideal(points).reshape(-1, 2), np.ones(points.size // 2)])
         tracks = np.tile(rays, (len(other_times), 1, 1))
         hidden = np.zeros(len(rays), bool)
         for layer in reversed(self.layers):
             texels = rays @ np.linalg.inv(layer.pose(time)).T
-            seen = ~hidden & (texels[:, 2] > 0) & (texels @ layer.outline.T > 0).all(axis=1)
+            seen = layer.holds(texels)
+            if lately is not None:
+                seen |= layer.holds(rays @ np.linalg.inv(layer.pose(lately)).T)
+            seen &= ~hidden
             hidden |= seen
             tracks[:, seen] = texels[seen] @ np.array([layer.pose(other).T for other in other_times])
         return self._raw(tracks[..., :2] / tracks[..., 2:]).reshape(len(other_times), *points.shape)
 
-    def flow(self, time: float, points: Array | None = None) -> Array:
+    def flow(self, time: float, points: Array | None = None, lately: float | None = None) -> Array:
         """Velocity in px/s, at `points` or at every pixel."""
         step = 1e-6
-        before, now = self.track(self.pixels() if points is None else points, time, [time - step, time])
+        before, now = self.track(self.pixels() if points is None else points, time, [time - step, time], lately)
         return (now - before) / step
 
     def _ideal(self, points: Array) -> Array:

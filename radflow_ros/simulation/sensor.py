@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -68,6 +68,11 @@ class SensorModel:
             flicker=sometimes(rng, 0.12, 0.02, 0.3),
             flicker_rate=log_uniform(rng, 0.3, 12) / window,
         )
+
+    def milder(self, share: float) -> SensorModel:
+        """With this share of its worst flaws."""
+        flaws = "lag", "refractory", "jitter", "scan_period", "dropped", "noise_rate", "shake", "flicker"
+        return replace(self, **{name: share * getattr(self, name) for name in flaws})
 
 
 class Sensor:

@@ -80,7 +80,7 @@ def clouds(rng: Generator) -> Canvas:
     return (128 + 127 * np.tanh(field * log_uniform(rng, 0.4, 4))).astype(np.uint8)
 
 
-KINDS = (dead_leaves, dead_leaves, dead_leaves, few_shapes, few_shapes, lines, tiles, clouds, clouds)
+KINDS = (dead_leaves, dead_leaves, dead_leaves, few_shapes, few_shapes, lines, lines, tiles, clouds, clouds)
 
 
 def paint(rng: Generator, kind: Callable[[Generator], Canvas], blur: float = 0.8) -> Texture:
@@ -94,7 +94,7 @@ def numbered(number: int) -> Texture:
     """One of an endless series. Painting costs as much as simulating a window, so neighbouring scenes share them."""
     rng = np.random.default_rng([number, SIDE])
     image = paint(rng, KINDS[rng.integers(len(KINDS))], log_uniform(rng, 0.45, 1.4))
-    if detail := sometimes(rng, 0.6, 0.15, 0.9):
+    if detail := sometimes(rng, 0.5, 0.15, 0.9):
         patches = paint(rng, few_shapes) > 0.05 if rng.random() < 0.4 else 1
         image += detail * patches * paint(rng, KINDS[rng.integers(len(KINDS))])
     return image

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from radflow_ros.flow.cpu.measurer import Measurer
 from radflow_ros.flow.grid import Floats, Grid
 from radflow_ros.flow.lattice import FIELD
-from radflow_ros.flow.measurer import Measurer
 from radflow_ros.training.networks.catalogue import Architecture
 from radflow_ros.training.networks.estimate import Estimate, Inputs, Network
 from radflow_ros.training.samples import Evidence, Labels, Sample

@@ -15,9 +15,10 @@ from radflow_ros.files import replacing
 from radflow_ros.flow.grid import grid_kind
 from radflow_ros.training.networks.catalogue import Architecture
 from radflow_ros.training.networks.estimate import Network
+from radflow_ros.training.upgrades import upgraded
 
 FORMAT = "radflow_checkpoint_version"
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Checkpoint:
         if stored[FORMAT] > VERSION:
             raise RadflowError(f"{path} has format {stored[FORMAT]}, newer than this release's: upgrade radflow_ros")
         try:
+            stored = upgraded(stored, stored[FORMAT])
             keys = stored["architecture"]
             architecture = Architecture(**keys | {"grid": grid_kind(keys["grid"])(**keys["grid"])})
             checkpoint = cls(architecture, dict(stored["weights"]), list(map(dict, stored["history"])), stored["run"])

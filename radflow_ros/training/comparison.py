@@ -15,6 +15,7 @@ from radflow_ros.evaluation.subject import LABELS, OURS
 from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.training.batches import Batcher
 from radflow_ros.training.networks.estimate import Network
+from radflow_ros.training.networks.filters import resized
 from radflow_ros.training.samples import sample
 from radflow_ros.training.validation import MEANINGS, Validation, reported
 from radflow_ros.training.windows import Window
@@ -46,7 +47,7 @@ def compared(
     faults = _faults(figures["before"], figures["after"])
     protocol = {
         "held_out": f"{len(paths)} windows from the recording's end, the same for both, each from a cold start",
-        "flow": "as the estimator would give it; where it gives none, zero",
+        "flow": "where the network is confident and it is large against sigma; elsewhere zero",
         "simulated": "random scenes and sensors with exact truth, which training does not draw",
         "caution": "FWL and RSAT need no truth, but reward much what training itself does",
     }
@@ -99,7 +100,8 @@ def _on_recording(
     pictured = {(2 * i + 1) * len(paths) // (2 * PICTURED) for i in range(PICTURED)}
     for i, window in enumerate(map(Window.load, paths)):
         batch, estimate = batcher.cold_start(network, [sample(window, batcher.grid)])
-        shown = reported(estimate.flow, estimate.log_sigma.exp(), estimate.trust, batch.inputs.extent)
+        trust = resized(estimate.trust, estimate.flow.shape[2:])
+        shown = reported(estimate.flow, estimate.log_sigma.exp(), trust, batch.inputs.extent)
         field = (estimate.flow * shown)[0].cpu().numpy()
         flow = cv2.resize(cv2.merge(list(field)), window.size) * np.multiply(window.size, NS_PER_S / window.span_ns)
         flow = flow.astype(np.float32)

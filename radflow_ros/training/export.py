@@ -16,7 +16,7 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.files import replacing
 from radflow_ros.flow.grid import Grid
 from radflow_ros.flow.lattice import FIELD
-from radflow_ros.flow.model_file import INPUTS, MEASURED, OUTPUTS, ModelInfo, fp16_twin
+from radflow_ros.flow.model_file import INPUTS, MEASURED, OUTPUTS, STACKS, ModelInfo, fp16_twin
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.half import in_half_precision
 from radflow_ros.training.networks.deblur_net import DeblurNet
@@ -24,11 +24,12 @@ from radflow_ros.training.networks.estimate import Inputs, Network
 
 OPSET = 18  # ONNX Runtime has run it since 1.14.
 FINE = Grid(rings=192, sectors=512)
+SOLVER = ("solve.log_damping", "solve.log_boundary")
 PRIVATE_KEYS = ("recordings", "mvsec", "dsec")  # of a recipe: a model that is passed on should not name one's files
 
 
 class Round(nn.Module):
-    """The network, with the model file's outputs and then, where the CPU kernels can do so, what it measured."""
+    """The network, with the model file's outputs and then, where the CPU kernels can take over, what passes there."""
 
     def __init__(self, network: Network, has_kernels: bool) -> None:
         super().__init__()
@@ -36,16 +37,20 @@ class Round(nn.Module):
 
     def forward(self, voxel: Tensor, prior: Tensor, extent: Tensor) -> tuple[Tensor, ...]:
         network = self.network
-        measured = (
-            [network.measure(voxel, prior, extent)] if isinstance(network, DeblurNet) and self.has_kernels else []
-        )
-        estimate = network(Inputs(voxel, prior, extent, *measured))
-        return estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid(), *measured
+        if isinstance(network, DeblurNet) and self.has_kernels:
+            measured = network.measure(voxel, prior, extent)
+            estimate, stacks = network.with_stacks(Inputs(voxel, prior, extent, measured))
+            passing = [measured, *stacks]
+        else:
+            estimate, passing = network(Inputs(voxel, prior, extent)), []
+        return estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid(), *passing
 
 
 def export(checkpoint: Checkpoint, path: Path) -> None:
     """Write `path` and its FP16 twin, or neither."""
     architecture, history = checkpoint.architecture, [_without_paths(run) for run in checkpoint.history]
+    learned = [checkpoint.weights[name] for name in SOLVER] if architecture.has_kernels else []
+    solver = [value for tensor in learned for value in tensor.exp().flatten().tolist()]
     with replacing(path) as full, replacing(fp16_twin(path)) as half:
         traced = _traced(checkpoint)
         for model, precision, scratch in ((in_half_precision(traced), "FP16", half), (traced, "FP32", full)):
@@ -53,7 +58,7 @@ def export(checkpoint: Checkpoint, path: Path) -> None:
             # The exporter's notes hold stack traces, and so the paths of the machine that exported.
             for part in (graph, *graph.node, *graph.value_info, *graph.initializer, *graph.input, *graph.output):
                 part.ClearField("metadata_props")
-            info = ModelInfo(architecture.name, architecture.voxel_grid, precision, history)
+            info = ModelInfo(architecture.name, architecture.voxel_grid, precision, history, solver)
             onnx.helper.set_model_props(model, info.metadata())
             scratch.write_bytes(model.SerializeToString())
 
@@ -75,6 +80,7 @@ def _without_paths(run: dict[str, Any]) -> dict[str, Any]:
 def _traced(checkpoint: Checkpoint) -> onnx.ModelProto:
     network, architecture = checkpoint.network(), checkpoint.architecture
     example = torch.zeros(1, *architecture.voxel_grid.shape), torch.zeros(1, 2, *FIELD), torch.ones(1, 2)
+    passing = [MEASURED, *STACKS[0], *STACKS[1]] if architecture.has_kernels else []
     for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     with warnings.catch_warnings():
@@ -83,14 +89,14 @@ def _traced(checkpoint: Checkpoint) -> onnx.ModelProto:
             Round(network, architecture.has_kernels).eval(),
             example,
             input_names=INPUTS,
-            output_names=[*OUTPUTS, MEASURED][: len(OUTPUTS) + architecture.has_kernels],
+            output_names=[*OUTPUTS, *passing],
             opset_version=OPSET,
             verbose=False,
         )
     assert program is not None
     model: onnx.ModelProto = program.model_proto
     graph = model.graph
-    if architecture.has_kernels:
+    for _ in passing:
         graph.value_info.append(graph.output.pop())
     for unread in [value for value in graph.input if value.name not in network.INPUTS]:
         graph.input.remove(unread)

@@ -16,7 +16,7 @@ from radflow_ros.flow.fit import NEWEST
 from radflow_ros.flow.grid import AnyGrid, CartesianGrid, Floats, Grid, extent
 from radflow_ros.flow.lattice import LATTICE
 from radflow_ros.flow.voxel import Voxeliser
-from radflow_ros.training.windows import LABELS, Window
+from radflow_ros.training.windows import LABELS, Window, label_places
 
 EVIDENCE = CartesianGrid(*LATTICE)  # The label-free losses judge on this grid, however coarse the network's own is.
 POINTS = 4096  # events that the temporal loss warps
@@ -29,6 +29,7 @@ class Labels(NamedTuple):
     flow: Tensor  # likewise
     weight: Tensor  # about the number of pixels with a new event
     known: Tensor  # 1 where there is ground truth
+    places: Tensor  # where it holds, as in `cell_centres`
 
 
 class Evidence(NamedTuple):
@@ -52,7 +53,7 @@ def _voxeliser(grid: AnyGrid, size: Size) -> Voxeliser:
 
 
 def _voxel(window: Window, grid: AnyGrid) -> Floats:
-    return _voxeliser(grid, window.size)(window.events, 0, window.span_ns).copy()
+    return _voxeliser(grid, window.size).evened(window.events, 0, window.span_ns).copy()
 
 
 def sample(window: Window, grid: AnyGrid) -> Sample:
@@ -66,9 +67,9 @@ def _labels(window: Window, truth: Floats) -> Labels:
     active[newest.y, newest.x] = size[0] * size[1] / (LABELS[0] * LABELS[1])
     weight = cv2.resize(active, LABELS[::-1], interpolation=cv2.INTER_AREA)[None]
     known, truth = np.isfinite(truth[:1]), np.nan_to_num(truth).clip(-0.3, 0.3)
-    return Labels(
-        *(torch.tensor(field, dtype=torch.float32) for field in (truth[:2], truth[2:], weight * known, known))
-    )
+    pixels = label_places(size) if window.places is None else window.places
+    fields = truth[:2], truth[2:], weight * known, known, ((pixels + 0.5) / size - 0.5).transpose(2, 0, 1)
+    return Labels(*(torch.tensor(field, dtype=torch.float32) for field in fields))
 
 
 def _evidence(window: Window) -> Evidence:
@@ -95,8 +96,8 @@ def flipped(sample: Sample, grid: AnyGrid, across: bool, down: bool) -> Sample:
         voxel = voxel[:, :: -1 if down else 1, :: -1 if across else 1]
     sign, axes = torch.tensor([1 - 2 * across, 1 - 2 * down, 1, 1])[:, None], [1] * down + [2] * across
     if isinstance(target, Labels):
-        motion, flow, weight, known = (field.flip(axes) for field in target)
-        target = Labels(motion * sign[:2, None], flow * sign[:2, None], weight, known)
+        motion, flow, weight, known, places = (field.flip(axes) for field in target)
+        target = Labels(motion * sign[:2, None], flow * sign[:2, None], weight, known, places * sign[:2, None])
     else:
         target = Evidence(target.bins.flip(axes), target.points * sign, target.frames.flip(axes), target.frame_times)
     return Sample(np.ascontiguousarray(voxel), sample.extent, target)

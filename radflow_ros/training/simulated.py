@@ -8,10 +8,12 @@ import numpy as np
 from numpy.random import Generator
 
 from radflow_ros.events.batch import NS_PER_S, Events, Size
+from radflow_ros.flow.fit import NEWEST
 from radflow_ros.flow.grid import Floats
 from radflow_ros.simulation.clip import Clip
+from radflow_ros.simulation.scene import Array
 from radflow_ros.sources.frames import Frame
-from radflow_ros.training.windows import Window, label_places, prepared
+from radflow_ros.training.windows import LABELS, Window, label_places, prepared
 
 EDGE_CELLS = 3  # of the labels: about as far as an outline moves in a window
 
@@ -23,7 +25,20 @@ def simulated_window(
     events = clip.events() if erasing is None else _erased(clip.events(), clip.size, erasing)
     window = prepared(events, clip.size, 0, round(clip.seconds * NS_PER_S))
     frames = tuple(_frame(clip, share) for share in (0.5, 1) if with_frames)
-    return replace(window, truth=_truth(clip) if labelled else None, frames=frames)
+    if not labelled:
+        return replace(window, frames=frames)
+    places = _event_places(window)
+    return replace(window, truth=_truth(clip, places), frames=frames, places=places.astype(np.float32))
+
+
+def _event_places(window: Window) -> Array:
+    """In each cell of the labels, one of its newest events if it has any. Flow is used there, on a boundary too."""
+    places, events = label_places(window.size), window.since((1 - NEWEST) * window.span_ns)
+    events = events[np.random.default_rng(0).permutation(len(events))]
+    pixels = np.column_stack([events.x, events.y])
+    column, row = ((pixels + 0.5) * LABELS[::-1] / window.size).astype(int).T
+    places[row, column] = pixels
+    return places
 
 
 def _frame(clip: Clip, share: float) -> Frame:
@@ -31,10 +46,13 @@ def _frame(clip: Clip, share: float) -> Frame:
     return Frame(round(share * clip.seconds * NS_PER_S), grey.astype(np.uint8))
 
 
-def _truth(clip: Clip) -> Floats:
-    tau = np.append(np.linspace(-1, 0, 7), -1e-4)
-    path = clip.scene.track(label_places(clip.size), clip.seconds, list((1 + tau) * clip.seconds))
-    flow, path, tau = (path[-2] - path[-1]) / 1e-4, path[:-1], tau[:-1, None, None, None]
+def _truth(clip: Clip, places: Array) -> Floats:
+    """Where an outline has just passed, the events line up with its motion, but the flow is that of what it bared."""
+    tau, end, lately = np.linspace(-1, 0, 7), clip.seconds, (1 - NEWEST) * clip.seconds
+    path = clip.scene.track(places, end, list((1 + tau) * end), lately)
+    moves = np.abs(flow := clip.scene.flow(end, places) * end).max(axis=-1, keepdims=True) > 1e-3
+    flow = np.where(moves, flow, clip.scene.flow(end, places, lately) * end)
+    tau = tau[:, None, None, None]
     # Events come in proportion to speed, so the straight path that lines them up leans to the fast moments.
     weight = np.linalg.norm(np.diff(path, axis=0), axis=-1, keepdims=True) + 1e-6
     path, tau = (path[1:] + path[:-1]) / 2, (tau[1:] + tau[:-1]) / 2

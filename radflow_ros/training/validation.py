@@ -14,13 +14,11 @@ from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.lattice import PITCH
 from radflow_ros.simulation.random_scenes import SceneMix, random_clip
 from radflow_ros.training.batches import Batcher
-from radflow_ros.training.losses.supervised import lengths
+from radflow_ros.training.losses.supervised import at_labels, lengths
 from radflow_ros.training.networks.estimate import Network
-from radflow_ros.training.networks.filters import resized
 from radflow_ros.training.pictures import flow_strip
 from radflow_ros.training.samples import Labels, Sample, sample
 from radflow_ros.training.simulated import simulated_window
-from radflow_ros.training.windows import LABELS
 
 SERIES = 0  # Training's series of scenes start at 1.
 MIXES = {"camera": SceneMix(objects=0, still=0, abrupt=0), "objects": SceneMix(objects=1, still=0, abrupt=0)}
@@ -35,7 +33,7 @@ MEANINGS = {
 
 
 def reported(flow: Tensor, sigma: Tensor, trust: Tensor, extent: Tensor) -> Tensor:
-    """Where the estimator would give this flow. `sigma` is in r_max."""
+    """Where this flow is trusted and large against sigma, as the estimator demands. `sigma` is in r_max."""
     least = torch.from_numpy(least_speed(sigma.cpu().numpy())).to(sigma)
     return (trust > 0) & (PITCH * lengths(flow, extent) > least)
 
@@ -78,7 +76,7 @@ class Validation:
         batch, estimate = self._batcher.cold_start(network, samples)
         ((_, labels),) = batch.targets
         assert isinstance(labels, Labels)
-        flow, log_sigma, trust = (resized(field, LABELS) for field in estimate[1:4])
+        flow, log_sigma, trust = at_labels(estimate, labels)
         return labels, flow, log_sigma.exp() / PITCH, trust, batch.inputs.extent
 
     def _sums(self, network: Network, samples: Sequence[Sample]) -> Floats:

@@ -30,6 +30,7 @@ class Window:
     truth: Floats | None = None  # (4, *LABELS): `Estimate`'s motion, then its flow; NaN where unknown
     frames: tuple[Frame, ...] = ()  # none or two
     noisy: NDArray[np.bool_] | None = None  # (height, width): pixels that a network sees, but is not judged on
+    places: Floats | None = None  # (*LABELS, 2): the pixels at which the truth holds, if not at `label_places`
 
     def since(self, t_ns: float) -> Events:
         return self.events[int(self.events.t.searchsorted(t_ns)) :]

@@ -44,7 +44,7 @@ def test_a_missing_device_is_an_error(device):
 
 def test_the_gpu_path_run_on_the_cpu_takes_fp16_and_gives_the_same_flow():
     model = fastest_faithful(MODELS / "model.onnx", "cpu")
-    assert (model.precision, model.takes_measured) == ("FP16", False)
+    assert (model.precision, model.measures) == ("FP16", 0)
     events = sliding(lambda t: 300 * t, 0.04, 300)
     estimator = FlowEstimator(SIZE, Settings(dense=True), model)
     list(estimator.push(events))

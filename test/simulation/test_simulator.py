@@ -9,7 +9,7 @@ from radflow_ros.simulation.clips import drive, steady
 from radflow_ros.simulation.random_scenes import WINDOW, SceneMix, random_clip
 from radflow_ros.simulation.sensor import Sensor, SensorModel
 
-CLIPS = {f"random {i}": random_clip(0, i, SceneMix(objects=1, still=0, abrupt=0)) for i in range(6)}
+CLIPS = {f"random {i}": random_clip(0, i, SceneMix(objects=1, still=0, clear=1)) for i in range(6)}
 CLIPS["drive"] = drive((346, 260), 1)
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events
 from radflow_ros.flow.grid import CartesianGrid, Grid
-from radflow_ros.flow.lattice import FIELD
+from radflow_ros.flow.lattice import FIELD, PRODUCTS
 from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.simulation.clips import steady
 from radflow_ros.training.batches import Batcher
@@ -125,7 +125,10 @@ def test_the_angle_is_atan2():
 def test_the_cpu_kernels_equal_the_graph(window, grid):
     prior = resized(0.05 * torch.randn(1, 2, 3, 3), FIELD)
     inputs = Batcher(Architecture(grid=grid), CPU)([sample(window, grid)], prior.numpy()).inputs
-    miss = inputs.measured - Measure(grid)(*inputs[:3])
+    measure = Measure(grid)
+    # The backdrop's fits magnify small differences, so it is compared on the same products.
+    agreement = measure.backdrop(inputs.measured[:, : len(PRODUCTS)], prior * measure.cells)[1]
+    miss = inputs.measured - torch.cat([measure(*inputs[:3])[:, :-2], agreement], dim=1)
     assert (miss.norm(dim=(2, 3)) < 2e-3 * inputs.measured.norm(dim=(2, 3))).all()
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from radflow_ros.flow.lattice import PITCH
 from radflow_ros.training.networks.estimate import Estimate
-from radflow_ros.training.networks.filters import resized
+from radflow_ros.training.networks.filters import read
 from radflow_ros.training.samples import Labels
 
 EMPTY_WEIGHT = 0.03  # of a place without new events, against the mean
@@ -34,13 +34,18 @@ def sigma_misfit(log_sigma: Tensor, error: Tensor) -> Tensor:
     return capped.exp() + SURPRISE * (excess - capped) + log_sigma
 
 
+def at_labels(estimate: Estimate, labels: Labels) -> list[Tensor]:
+    """Its flow, log_sigma and trust."""
+    return [read(field, labels.places) for field in estimate[1:4]]
+
+
 def supervised_losses(estimate: Estimate, labels: Labels, extent: Tensor, power: float = 1.0) -> dict[str, Tensor]:
-    shape, weight = labels.flow.shape[2:], place_weights(labels.weight) * labels.known
-    flow, log_sigma, trust = (resized(field, shape) for field in (estimate.flow, estimate.log_sigma, estimate.trust))
+    weight = place_weights(labels.weight) * labels.known
+    flow, log_sigma, trust = at_labels(estimate, labels)
     error = lengths(flow - labels.flow, extent)
     right = (error < 0.5 * lengths(labels.flow, extent)).float()
     misses = [
-        EARLIER**age * (lengths(resized(motion, shape) - labels.motion, extent) + 0.05) ** power
+        EARLIER**age * (lengths(read(motion, labels.places) - labels.motion, extent) + 0.05) ** power
         for age, motion in enumerate([estimate.motion, *reversed(estimate.drafts)])
     ]
     terms = {

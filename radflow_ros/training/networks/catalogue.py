@@ -51,7 +51,7 @@ class Architecture:
 
     @property
     def has_kernels(self) -> bool:
-        """Whether `flow/measurer.py` can measure for it. The logarithm there holds for r0 down to a ninth."""
+        """Whether `flow/cpu/measurer.py` can measure for it. The logarithm there holds for r0 down to a ninth."""
         return self.name == "default" and isinstance(self.grid, Grid) and self.grid.r0 >= 1 / 9
 
     def build(self) -> Network:

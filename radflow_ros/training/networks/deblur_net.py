@@ -2,32 +2,45 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, softsign
+from torch.nn.functional import avg_pool2d, conv2d, softsign
 
 from radflow_ros.flow import lattice
-from radflow_ros.flow.lattice import CURVE, LATTICE, MOMENTS, NOISE, PITCH, PRODUCTS, RIVALS, SCALES, SLOPE
+from radflow_ros.flow.lattice import (
+    CANDIDATE_ODDS,
+    CANDIDATES,
+    CURVE,
+    HEADS,
+    LATTICE,
+    MEASURES,
+    MOMENTS,
+    NOISE,
+    NOISE_EDGES,
+    PITCH,
+    PRODUCTS,
+    QUIET,
+    SCALE_WEIGHTS,
+    SCALES,
+    SUPPORTS,
+)
 from radflow_ros.training.networks.cycle_heads import CycleHeads
 from radflow_ros.training.networks.estimate import Estimate, Inputs, Network
 from radflow_ros.training.networks.layers import Reduced, channels, convolution, quiet_head, softmax
 from radflow_ros.training.networks.measure import Measure
 from radflow_ros.training.networks.rivals import Contest
-from radflow_ros.training.networks.solve import SUPPORTS, Solve
+from radflow_ros.training.networks.solve import Solve
 from radflow_ros.training.networks.unet import UNet
+from radflow_ros.training.networks.upsampler import Upsampler
 
 if TYPE_CHECKING:
     from radflow_ros.training.networks.catalogue import Architecture
 
-CANDIDATES = SUPPORTS + 1
-QUIET = 1e-4  # an energy below that of a single event
-NOISE_EDGES = 0.7  # Pure noise has half of this ratio of edges to noise, and nearly all real motion several times it.
-OUTPUTS = (CANDIDATES, CANDIDATES, 2, 2, 1, 1, 1, 1)
-# Where training starts, as logarithms. From equal shares it settles on blurred flow, and is slow to leave that.
-SCALE_WEIGHTS = (0.0, -1.5, -3.0)
-CANDIDATE_ODDS = (-1.5, -1.0, 0.0, 1.0, 0.0)
+OF_BACKDROP = 11  # of the features that the U-Net sees
+SLOPES = [[[-0.5, 0, 0.5], [-1, 0, 1], [-0.5, 0, 0.5]], [[-0.5, -1, -0.5], [0, 0, 0], [0.5, 1, 0.5]]]  # across, down
 
 
 class DeblurNet(Network):
@@ -43,28 +56,28 @@ class DeblurNet(Network):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         grid, widths = architecture.voxel_grid, channels(architecture.width, 32, 48, 64, 64)
-        self.measure, self.solve = Measure(grid), Solve()
-        inputs = SCALES * (len(PRODUCTS) + 8)
+        self.measure, self.solve, self.upsample = Measure(grid), Solve(), Upsampler()
+        inputs = SCALES * (len(PRODUCTS) + 8) + 2
         self.describe = Reduced(nn.Sequential(convolution(inputs, widths[0], 1), convolution(widths[0], widths[0])))
-        self.weigh = quiet_head(widths[0], 2 * SCALES + 1)
-        inputs = widths[0] + 4 * CANDIDATES + 2 * SUPPORTS + 4 + Contest.FEATURES
+        self.weigh = quiet_head(widths[0], 2 * SCALES + 2)
+        inputs = widths[0] + 4 * CANDIDATES + 2 * SUPPORTS + 4 + Contest.FEATURES + OF_BACKDROP
         self.decide = Reduced(UNet(inputs, widths))
-        self.head = quiet_head(widths[0], sum(OUTPUTS))
+        self.head = quiet_head(widths[0], sum(HEADS))
         self.contest = Contest(widths[0])
         self.cycle = CycleHeads(widths[0]) if architecture.heads == 4 else None
         constants = {"cells": LATTICE[::-1], "scale_weights": SCALE_WEIGHTS, "candidate_odds": CANDIDATE_ODDS}
         for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values).float()[:, None, None], persistent=False)
-        # A path that is off by δ·τ + ε·τ·(τ + 1) leaves these multiples of -∇M₀·δ in M₁ and of -∇M₀·ε in M₂.
-        (tau, share), basis = lattice.bin_times(grid), lattice.time_basis(grid)
-        response = torch.tensor([basis[SLOPE] * share @ tau, basis[CURVE] * share @ (tau * (tau + 1))] * 2)
-        step_units = -(2.0 ** torch.arange(SCALES))[:, None] / response
-        self.register_buffer("step_units", step_units[:, :, None, None], persistent=False)
+        self.register_buffer("step_units", torch.tensor(lattice.step_units(grid))[:, :, None, None], persistent=False)
 
     def forward(self, inputs: Inputs) -> Estimate:
+        return self.with_stacks(inputs)[0]
+
+    def with_stacks(self, inputs: Inputs) -> tuple[Estimate, list[Tensor]]:
+        """Also the model file's STACKS. `flow/cpu/round.py` does the same around them."""
         voxel, prior, extent, measured = inputs
         measured = self.measure(voxel, prior, extent) if measured is None else measured
-        products, leads = measured.split([SCALES * len(PRODUCTS), 2 * len(RIVALS)], dim=1)
+        products, leads, backdrop_leads, agreement = measured.split([*MEASURES[:2], 2, 2], dim=1)
         products, motion = products.unflatten(1, (SCALES, -1)), prior * self.cells
         standings = self.contest.standings(leads, motion)
         equations = products[:, :, :7]
@@ -73,30 +86,51 @@ class DeblurNet(Network):
         trace = trace + 0.02 * trace.mean(dim=(3, 4), keepdim=True) + 0.02 * energy
         equations = equations / trace
         ratios = torch.cat([products * (3 / energy), softsign(equations) * 2, energy.log() / 4 + 1], dim=2)
-        features = self.describe(ratios.flatten(1, 2))
+        described = torch.cat([ratios.flatten(1, 2), agreement], dim=1)
+        features = self.describe(described)
 
-        log_weight, gain, shared = self.weigh(features).split([SCALES, SCALES, 1], dim=1)
+        weighing = self.weigh(features)
+        log_weight, gain, shared, strict = weighing.split([SCALES, SCALES, 1, 1], dim=1)
+        shared = torch.sigmoid(shared) * (2 * torch.sigmoid(strict) * (agreement[:, :1] + 0.003).log()).exp()
         equations = equations * (3 * softsign(log_weight) + self.scale_weights).exp()[:, :, None]
         sides = equations[:, :, 3:] * (3 * torch.sigmoid(gain))[:, :, None] * self.step_units
         system = torch.cat([equations[:, :, :3].sum(dim=1), sides.sum(dim=1)], dim=1)
-        solutions, posedness = self.solve(system, motion, torch.sigmoid(shared))
+        solutions, posedness = self.solve(system, motion, shared)
         candidates = torch.stack(solutions, dim=1).unflatten(2, (2, 2))
         steps, changes = candidates[:, :, :, 0] - motion[:, None], candidates[:, :, :, 1]
 
-        log_speed = (motion.square().sum(dim=1, keepdim=True) + 0.05).log() / 2
+        squared_speed = motion.square().sum(dim=1, keepdim=True) + 0.05
+        whole, merits = candidates[:, 0, :, 0], 8 * backdrop_leads
         seen = [2 * softsign(steps).flatten(1, 2), 2 * softsign(changes / 2).flatten(1, 2), softsign(motion / 4)]
-        seen += [*posedness, log_speed / 2, torch.sigmoid(shared), standings.features]
-        decision = self.decide(torch.cat([features, *seen], dim=1))
-        mix, blend, nudge, bend, reach, growth, log_sigma, trust = self.head(decision).split(OUTPUTS, dim=1)
+        seen += [*posedness, squared_speed.log() / 4, shared, standings.features]
+        seen += [merits, 2 * agreement, *_standing_out(motion, steps[:, 0].detach(), squared_speed)]
+        sight = torch.cat([features, *seen], dim=1)
+        decision = self.decide(sight)
+        heads, contest = self.head(decision), self.contest.head(decision)
+        mix, blend, nudge, bend, reach, growth, log_sigma, trust, yields, heeds, detail = heads.split(HEADS, dim=1)
         mix = softmax(3 * mix + self.candidate_odds)
         motion = motion + 2 * torch.sigmoid(reach) * (mix[:, :, None] * steps).sum(dim=1) + nudge
-        motion = self.contest(decision, standings, motion)
+        motion = self.contest(contest, standings, motion)
+        apart = whole - motion
+        yielded = apart * torch.sigmoid(3 * yields - 2 + (heeds + 0.5) * merits.sum(dim=1, keepdim=True))
+        motion = motion + yielded
         flow = motion * (1 + growth) + (0.3 * blend[:, :, None] * changes).sum(dim=1) + bend
-        log_sigma = log_sigma + torch.tensor(PITCH).log()
+        flow, log_sigma = self.upsample(flow, log_sigma + math.log(PITCH), apart - yielded, detail)
         motion = motion / self.cells
         cycle = self.cycle(decision, motion, extent) if self.cycle and self.training else None
         trust = trust if self.training else torch.minimum(trust, _odds_against_noise(products[:, 0]))
-        return Estimate(motion, flow / self.cells, log_sigma, trust, cycle=cycle)
+        estimate = Estimate(motion, flow / self.cells, log_sigma, trust, cycle=cycle)
+        return estimate, [described, features, weighing, sight, heads, contest]
+
+
+def _standing_out(motion: Tensor, to_whole: Tensor, squared_speed: Tensor) -> list[Tensor]:
+    """How far a cell's motion is from the whole image's, and how that changes along it: it rises at a trailing edge."""
+    distance = to_whole.square().sum(dim=1, keepdim=True) / squared_speed
+    standing = distance / (distance + 0.1)
+    slopes = conv2d(standing, standing.new_tensor(SLOPES)[:, None], padding=1)
+    heading = motion / squared_speed.sqrt()
+    along = (slopes * heading).sum(dim=1, keepdim=True)
+    return [(distance + 1e-4).log() / 3 + 1, 2 * standing, along, slopes, heading]
 
 
 def _odds_against_noise(products: Tensor) -> Tensor:

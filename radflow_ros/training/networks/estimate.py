@@ -21,7 +21,10 @@ class Cycle(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """Fields of (batch, channels, rows, columns) that cover the sensor evenly. Times are in windows."""
+    """Fields of (batch, channels, rows, columns) that cover the sensor evenly. Times are in windows.
+
+    `flow` and `log_sigma` may be finer than the others.
+    """
 
     motion: Tensor  # x and y, in the sensor's width and height: the straight path that lines the window's events up
     flow: Tensor  # likewise: the velocity at the window's end

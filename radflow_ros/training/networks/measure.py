@@ -1,4 +1,4 @@
-"""Deblurring and measuring as a graph, for GPUs. `flow/measurer.py` does the same on a CPU."""
+"""Deblurring and measuring as a graph, for GPUs. `flow/cpu/measurer.py` does the same on a CPU."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from torch.nn import functional
 from radflow_ros.flow import lattice
 from radflow_ros.flow.grid import AnyGrid, Grid
 from radflow_ros.flow.lattice import FIELD, LATTICE, MEAN, PITCH, PRODUCTS, SCALES, SECTOR_STRIDES
+from radflow_ros.training.networks.backdrop import Backdrop
 from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered, halved, read, resized
 from radflow_ros.training.networks.polar import read_polar, wrapped
 from radflow_ros.training.networks.rivals import Leads
@@ -24,25 +25,29 @@ class Measure(nn.Module):
     share: Tensor
     basis: Tensor
     centres: Tensor
+    cells: Tensor
 
     def __init__(self, grid: AnyGrid) -> None:
         super().__init__()
-        self.grid, self.leads = grid, Leads(grid)
+        self.grid, self.leads, self.backdrop = grid, Leads(grid), Backdrop(grid)
         names = "tau", "share", "basis", "centres", "across_rings", "scale", "across_sectors"
         ring_tables = lattice.ring_tables(grid) if isinstance(grid, Grid) else ()
         tables = *lattice.bin_times(grid), lattice.time_basis(grid), cell_centres(LATTICE), *ring_tables
         for name, table in zip(names, tables, strict=False):
             self.register_buffer(name, torch.as_tensor(table), persistent=False)
+        self.register_buffer("cells", torch.tensor(LATTICE[::-1]).float()[:, None, None], persistent=False)
 
     def forward(self, voxel: Tensor, motion: Tensor, extent: Tensor) -> Tensor:
-        """(batch, MEASURES, *FIELD)."""
+        """(batch, sum(MEASURES), *FIELD)."""
         density = self.density(voxel, extent)
         path = self.centres + resized(motion, LATTICE)[:, None] * self.tau[:, None, None, None]
         margin = 0.5 - path.abs()
         seen = torch.minimum(margin[:, :, 0] * LATTICE[1], margin[:, :, 1] * LATTICE[0]).clamp(0, 1)
         deblurred = self.read(density.flatten(0, 1)[:, None], path, extent).reshape(seen.shape) * seen
         straight = self.read(density, self.centres.expand(len(voxel), 1, -1, -1, -1), extent)
-        return torch.cat([*self.pooled_products(self.moments(deblurred, seen)), self.leads(straight, motion)], dim=1)
+        products, motion = self.pooled_products(self.moments(deblurred, seen)), motion * self.cells
+        backdrop, agreement = self.backdrop(products[0], motion)
+        return torch.cat([*products, self.leads(straight, motion, backdrop), agreement], dim=1)
 
     def density(self, voxel: Tensor, extent: Tensor) -> Tensor:
         """Events per lattice cell."""

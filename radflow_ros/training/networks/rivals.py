@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from radflow_ros.flow import lattice
+from radflow_ros.flow.cpu.rivals import STRIDE
 from radflow_ros.flow.grid import AnyGrid
 from radflow_ros.flow.lattice import DISTINCT, FAINT, FIELD, LATTICE, PATCH, RIVALS
-from radflow_ros.flow.rivals import STRIDE
 from radflow_ros.training.networks.filters import BLUR, filtered
 from radflow_ros.training.networks.layers import quiet_head, softmax
 
@@ -30,10 +30,9 @@ def rival_motions(motion: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Leads(nn.Module):
-    """Has no weights. `flow/rivals.py` does the same on a CPU."""
+    """Has no weights. `flow/cpu/rivals.py` does the same on a CPU."""
 
     tau: Tensor
-    cells: Tensor
     corners: Tensor
     patch: Tensor
 
@@ -42,17 +41,17 @@ class Leads(nn.Module):
         down, across = np.indices((PATCH, PATCH)).reshape(2, -1, 1)
         tables = {
             "tau": lattice.bin_times(grid)[0][:, None, None, None],
-            "cells": np.array(LATTICE[::-1])[:, None, None],
             "corners": PATCH * (np.indices(FIELD)[::-1, None, None] + 1) + 0.5,
             "patch": down * STRIDE + across,
         }
         for name, table in tables.items():
             self.register_buffer(name, torch.tensor(table, dtype=torch.float32), persistent=False)
 
-    def forward(self, straight: Tensor, motion: Tensor) -> Tensor:
+    def forward(self, straight: Tensor, motion: Tensor, backdrop: Tensor) -> Tensor:
         """`straight` is (batch, bins, *LATTICE). Each patch is read at the whole cell nearest to its path."""
-        motion = motion * self.cells
         rivals, apart = rival_motions(motion)
+        rivals = torch.cat([rivals, backdrop[:, :, None]], dim=2)
+        apart = torch.cat([apart, (backdrop - motion).square().sum(dim=1, keepdim=True)], dim=1)
         x, y = (self.corners + torch.cat([motion[:, :, None], rivals], dim=2)[:, :, None] * self.tau).unbind(dim=1)
         corners = y.clamp(0, LATTICE[0] + PATCH).floor() * STRIDE + x.clamp(0, LATTICE[1] + PATCH).floor()
         places = corners.flatten(2)[:, :, None] + self.patch
@@ -63,7 +62,7 @@ class Leads(nn.Module):
             total = (bins.square().sum(dim=(1, 2)) + FAINT) * bins.shape[1]
             scores = (bins.sum(dim=1).square().sum(dim=1) / total).unflatten(1, (-1, *FIELD))
             leads.append((scores[:, 1:] - scores[:, :1]) * (apart > DISTINCT**2))
-        return torch.cat(leads, dim=1)
+        return torch.cat([*(lead[:, :-1] for lead in leads), *(lead[:, -1:] for lead in leads)], dim=1)
 
 
 class Standings(NamedTuple):
@@ -86,9 +85,9 @@ class Contest(nn.Module):
         features = torch.cat([merits, 2 * apart / (apart + 9)], dim=1)
         return Standings(rivals, merits.unflatten(1, (4, COUNT)), -20.0 * (apart <= DISTINCT**2), features)
 
-    def forward(self, decision: Tensor, standings: Standings, motion: Tensor) -> Tensor:
-        """The blend of the cell's refined `motion` and its rivals."""
-        own, favour, gains = (2 * self.head(decision)).split([1, COUNT, 4], dim=1)
+    def forward(self, head: Tensor, standings: Standings, motion: Tensor) -> Tensor:
+        """The blend of the cell's refined `motion` and its rivals, by the output of `self.head`."""
+        own, favour, gains = (2 * head).split([1, COUNT, 4], dim=1)
         odds = favour + ((gains + 1.2)[:, :, None] * standings.merits).sum(dim=1) + standings.barred
         shares = softmax(torch.cat([own + 2.5, odds], dim=1))
         return shares[:, :1] * motion + (shares[:, None, 1:] * standings.rivals).sum(dim=2)

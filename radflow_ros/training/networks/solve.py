@@ -10,27 +10,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from radflow_ros.flow.lattice import FIELD
-from radflow_ros.training.networks.filters import cell_centres, halved, resized
-
-STRIDES = (1, 2, 4)  # cells; each gives a support that ends at motion boundaries
-SUPPORTS = len(STRIDES) + 1  # The widest does not.
-TERMS = 6  # of a quadratic in x and y
+from radflow_ros.flow.lattice import FIELD, STRIDES, SUPPORTS
+from radflow_ros.training.networks.filters import halved, resized
+from radflow_ros.training.networks.quadratic import Quadratic
 
 
 class Solve(nn.Module):
-    terms: Tensor
-    term_pairs: Tensor
-    ridge: Tensor
-
     def __init__(self) -> None:
         super().__init__()
-        x, y = 2 * cell_centres(FIELD).flatten(1)
-        terms = torch.stack([torch.ones_like(x), x, y, x * x - 1 / 3, x * y, y * y - 1 / 3])
-        self.register_buffer("terms", terms, persistent=False)
-        self.register_buffer("term_pairs", (terms[:, None] * terms).flatten(0, 1).T / len(x), persistent=False)
-        ridge = torch.tensor([2e-4, 2e-3, 2e-3, 1e-2, 1e-2, 1e-2]).repeat(2).diag()
-        self.register_buffer("ridge", ridge, persistent=False)
+        self.quadratic = Quadratic(FIELD)
         self.log_damping = nn.Parameter(torch.full((SUPPORTS, 2), -3.0))
         self.log_boundary = nn.Parameter(torch.full((len(STRIDES),), 0.7))  # the jump in motion that makes one
 
@@ -41,7 +29,7 @@ class Solve(nn.Module):
         """
         matrix, zero = system[:, :3], torch.zeros_like(motion[:, :1])
         sides = system[:, 3:] + _times(matrix, torch.cat([motion[:, :1], zero, motion[:, 1:], zero], dim=1))
-        whole = self._quadratic(matrix * shared, sides * shared)
+        whole = self.quadratic.field(self.quadratic(matrix * shared, sides * shared))
         # Each support solves for what the quadratic leaves, and leans on the next wider one where it is ill posed.
         level, levels = torch.cat([matrix, sides - _times(matrix, whole)], dim=1), []
         widest = resized(halved(halved(halved(level))), FIELD)
@@ -59,20 +47,6 @@ class Solve(nn.Module):
             solutions.append(whole + left)
             posedness += [trace / (trace + typical), 4 * determinant / (trace * trace)]
         return solutions, posedness
-
-    def _quadratic(self, matrix: Tensor, sides: Tensor) -> Tensor:
-        """The least-squares quadratic field: it holds any rotation of the camera, and any plane's motion."""
-        xx, xy, yy = (matrix.flatten(2) @ self.term_pairs).unflatten(2, (TERMS, TERMS)).unbind(dim=1)
-        normal = torch.cat([torch.cat([xx, xy], dim=2), torch.cat([xy, yy], dim=2)], dim=1)
-        normal = normal + self.ridge * (xx[:, :1, :1] + yy[:, :1, :1] + 1e-4)
-        moments = (sides.flatten(2) @ self.terms.T / self.terms.shape[1]).unflatten(1, (2, 2))
-        rows = torch.cat([normal, moments.transpose(2, 3).flatten(1, 2)], dim=2)
-        # Gauss-Jordan, since ONNX has no solver. The matrix is positive definite, so needs no pivoting.
-        for i, unit in enumerate(torch.eye(2 * TERMS, device=rows.device)[:, :, None]):
-            pivot = rows[:, i : i + 1]
-            rows = rows - (rows[:, :, i : i + 1] - unit) * (pivot / pivot[:, :, i : i + 1])
-        coefficients = rows[:, :, 2 * TERMS :].unflatten(1, (2, TERMS)).transpose(2, 3).flatten(1, 2)
-        return (coefficients @ self.terms).unflatten(2, FIELD)
 
 
 def _spread(system: Tensor, guide: Tensor, stride: int) -> Tensor:

@@ -7,16 +7,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from radflow_ros.flow.deblur import Deblurrer
-from radflow_ros.flow.equations import pooled_products
+from radflow_ros.flow.cpu.backdrop import Backdrop
+from radflow_ros.flow.cpu.deblur import Deblurrer
+from radflow_ros.flow.cpu.equations import pooled_products
+from radflow_ros.flow.cpu.rivals import Rivals
 from radflow_ros.flow.grid import Floats, Grid
-from radflow_ros.flow.lattice import FIELD
-from radflow_ros.flow.rivals import Rivals
+from radflow_ros.flow.lattice import TO_CELLS
 
 
 class Measurer:
     def __init__(self, grid: Grid) -> None:
-        self._deblurrer, self._rivals = Deblurrer(grid), Rivals(grid)
+        self._deblurrer, self._rivals, self._backdrop = Deblurrer(grid), Rivals(grid), Backdrop(grid)
 
     def load(self, voxel: Floats, extent: Floats) -> Measurer:
         """Once for each window."""
@@ -25,6 +26,9 @@ class Measurer:
         return self
 
     def __call__(self, motion: Floats) -> Floats:
-        """(MEASURES, *FIELD), for one round. `motion` is (2, *FIELD), in sensor sides a window."""
+        """(sum(MEASURES), *FIELD), for one round. `motion` is (2, *FIELD), in sensor sides a window."""
         products = pooled_products(self._deblurrer.moments(self._density, motion, self._extent))
-        return np.concatenate([products.reshape(-1, *FIELD), self._rivals.leads(motion)])
+        motion = motion * TO_CELLS
+        backdrop, agreement = self._backdrop(products[0], motion)
+        leads = self._rivals.leads(motion, backdrop)
+        return np.concatenate([*products, *leads[:, :-1], leads[:, -1], agreement])

@@ -6,11 +6,13 @@ import math
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from radflow_ros.flow import lattice
 from radflow_ros.flow.grid import Floats, Grid
 from radflow_ros.flow.lattice import LATTICE, MOMENTS, SECTOR_STRIDES
-from radflow_ros.jit import kernel
+from radflow_ros.jit import kernel, shared_kernel
+from radflow_ros.simd import Quad, load, pairs, store
 
 F = np.float32  # A bare Python number would widen a kernel's arithmetic to 64 bits.
 
@@ -82,6 +84,18 @@ def _atan2(y: F, x: F) -> F:
     return -angle if y < 0 else angle
 
 
+@shared_kernel
+def bilinear(
+    image: Floats, stride: np.uint32, cells: NDArray[np.uint32], outward: Floats, onward: Floats, i: int
+) -> Quad:
+    """Reads `i` to `i + 3`. Each lies `outward` and `onward` of its cell."""
+    a, b, c, d = cells[np.uint64(i)], cells[np.uint64(i + 1)], cells[np.uint64(i + 2)], cells[np.uint64(i + 3)]
+    near, near_next = pairs(image, a, b, c, d)
+    far, far_next = pairs(image, a + stride, b + stride, c + stride, d + stride)
+    inner, outer = near + load(onward, i) * (near_next - near), far + load(onward, i) * (far_next - far)
+    return inner + load(outward, i) * (outer - inner)
+
+
 @kernel
 def _take_moments(
     density: Floats,
@@ -127,13 +141,10 @@ def _take_moments(
                 k, s = np.floor(ring), np.floor(sector)
                 cell[i], outward[i], onward[i] = np.int32(k * F(padded) + s), ring - k, sector - s
             here = density[b].reshape(-1)
-            ahead = here[1:]
             for i in range(columns):
-                near = min(cell[i], last_cell)  # Holds even for a motion that is not a number.
-                far = near + stride
-                inner = here[near] + onward[i] * (ahead[near] - here[near])
-                outer = here[far] + onward[i] * (ahead[far] - here[far])
-                value[i] = seen[i] * (inner + outward[i] * (outer - inner))
+                cell[i] = min(cell[i], last_cell)  # Holds even for a motion that is not a number.
+            for i in range(0, columns, 4):
+                store(value, i, load(seen, i) * bilinear(here, stride, cell, outward, onward, i))
             for m in range(MOMENTS):
                 factor, part, total, weight = basis[m, b], basis[m, b] * share[b], sums[m], weights[m]
                 for i in range(columns):

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.camera import Array
 from radflow_ros.motion.samples import Samples, median, solve
+from radflow_ros.simd import load, quad, total
 
 F = np.float32
 _COARSE = 40  # headings over the half sphere, about 0.4 rad apart
@@ -36,7 +37,7 @@ def rotation_with_translation(samples: Samples, guess: Array, noise: float) -> t
     `guess` is the fit without translation, and `noise` the deviation that it leaves.
     """
     left = samples.flow - samples.design[:, :, :3] @ guess
-    columns = np.array([*samples.points.T, *left.T, 1 / samples.sigma], F)
+    columns = np.array([*samples.points.T, *left.T, 1 / samples.sigma], F)[:, : len(samples) // 4 * 4].copy()
     # Translation is unlikely to give much more flow than there is. That bounds what a narrow view cannot tell.
     reach = math.sqrt(np.square(samples.flow).sum() / len(samples)) + float(samples.sigma.min())
     steps, normals, misfits, noise = _search(columns, _HEADINGS, noise, 1 / reach**2, samples.independent)
@@ -49,9 +50,10 @@ def rotation_with_translation(samples: Samples, guess: Array, noise: float) -> t
 
 @kernel
 def _search(columns: NDArray[F], coarse: Array, noise: float, prior: float, independent: float) -> tuple:
-    count, total = columns.shape[1], _COARSE + 2 * 6 * _RINGS
-    headings, steps, normals = np.empty((total, 3)), np.zeros((total, 3)), np.empty((total, 3, 3))
-    errors, misfits, rows = np.empty((total, count), F), np.empty(total), np.empty((8, count), F)
+    """The samples come in fours."""
+    count, tries = columns.shape[1], _COARSE + 2 * 6 * _RINGS
+    headings, steps, normals = np.empty((tries, 3)), np.zeros((tries, 3)), np.empty((tries, 3, 3))
+    errors, misfits, rows = np.empty((tries, count), F), np.empty(tries), np.empty((8, count), F)
     damping = prior * count / independent
     for k in range(_COARSE):
         _copy(coarse[k], headings[k])
@@ -59,13 +61,13 @@ def _search(columns: NDArray[F], coarse: Array, noise: float, prior: float, inde
         _fit(rows, noise, damping, steps[k], normals[k], errors[k])
         misfits[k] = _misfit(errors[k], noise)
     least = 1e30
-    for first in range(_COARSE, total, 6 * _RINGS):
+    for first in range(_COARSE, tries, 6 * _RINGS):
         best = _refine(columns, damping, int(misfits[:_COARSE].argmin()), first, headings, steps, normals, errors)
         least = min(least, _deviation(errors[best]))
         for k in range(_COARSE):
             if abs((headings[k] * headings[best]).sum()) > _APART:
                 misfits[k] = 1e30
-    for k in range(total):
+    for k in range(tries):
         misfits[k] = _misfit(errors[k], least) * independent / count
         for a in range(3):
             for b in range(3):
@@ -144,20 +146,24 @@ def _fit(rows: NDArray[F], noise: float, prior: float, step: Array, normal: Arra
     wx, wy, wz = F(step[0]), F(step[1]), F(step[2])
     for width in (3.0, 1.0, 0.6):
         softness = F(1 / (width * _OUTLIER * noise) ** 2)
-        xx = xy = xz = yy = yz = zz = px = py = pz = F(0)
-        for i in range(len(flow)):
-            a, b, c = first[i], second[i], third[i]
-            error = flow[i] - a * wx - b * wy - c * wz
+        xx = xy = xz = yy = yz = zz = px = py = pz = quad(0, 0, 0, 0)
+        for i in range(0, len(flow), 4):
+            a, b, c, seen = load(first, i), load(second, i), load(third, i), load(flow, i)
+            error = seen - a * wx - b * wy - c * wz
             weight = F(1) / (F(1) + softness * error * error)
             wa, wb, wc = weight * weight * a, weight * weight * b, weight * weight * c
             xx, xy, xz, yy, yz, zz = xx + wa * a, xy + wa * b, xz + wa * c, yy + wb * b, yz + wb * c, zz + wc * c
-            px, py, pz = px + wa * flow[i], py + wb * flow[i], pz + wc * flow[i]
-        normal[0, 0], normal[1, 1], normal[2, 2] = xx, yy, zz
-        normal[0, 1], normal[0, 2], normal[1, 2] = normal[1, 0], normal[2, 0], normal[2, 1] = xy, xz, yz
+            px, py, pz = px + wa * seen, py + wb * seen, pz + wc * seen
+        normal[0, 0], normal[1, 1], normal[2, 2] = total(xx), total(yy), total(zz)
+        normal[0, 1], normal[0, 2], normal[1, 2] = normal[1, 0], normal[2, 0], normal[2, 1] = (
+            total(xy),
+            total(xz),
+            total(yz),
+        )
         damped = normal.copy()
         for axis in range(3):
             damped[axis, axis] += prior * noise**2
-        answer = solve(damped, np.array([np.float64(px), np.float64(py), np.float64(pz)]))
+        answer = solve(damped, np.array([np.float64(total(px)), np.float64(total(py)), np.float64(total(pz))]))
         wx, wy, wz = F(answer[0]), F(answer[1]), F(answer[2])
     step[0], step[1], step[2] = wx, wy, wz
     # Depths share one sign. That rules out the mirror solution which every plane has.
@@ -171,7 +177,7 @@ def _fit(rows: NDArray[F], noise: float, prior: float, step: Array, normal: Arra
 @shared_kernel
 def _misfit(errors: NDArray[F], noise: float) -> float:
     """Negative log likelihood, in which an outlier costs only so much."""
-    softness, total = F(1 / (_OUTLIER * noise) ** 2), F(0)
-    for i in range(len(errors)):
-        total += errors[i] / (F(1) + softness * errors[i])
-    return float(total) / (2 * noise**2)
+    softness, cost = F(1 / (_OUTLIER * noise) ** 2), quad(0, 0, 0, 0)
+    for i in range(0, len(errors), 4):
+        cost = cost + load(errors, i) / (1 + softness * load(errors, i))
+    return float(total(cost)) / (2 * noise**2)

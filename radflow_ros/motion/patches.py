@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.sharp_image import Image, read_patch
+from radflow_ros.simd import load, quad, total
 
 F = np.float32
 
@@ -84,10 +85,10 @@ def align(image: Image, points: NDArray, motions: NDArray, memories: NDArray, le
 
 @shared_kernel
 def _dot(first: Image, second: Image) -> float:
-    total = F(0)
-    for i in range(SIDE * SIDE):
-        total += _WEIGHTS[i] * first[i] * second[i]
-    return np.float64(total)
+    products = quad(0, 0, 0, 0)
+    for i in range(SIDE, SIDE * SIDE - SIDE, 4):  # The first and last rows have no weight.
+        products = products + load(_WEIGHTS, i) * load(first, i) * load(second, i)
+    return np.float64(total(products))
 
 
 @shared_kernel

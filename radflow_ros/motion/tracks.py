@@ -21,16 +21,16 @@ _IDS = 2**23  # Ids travel as float32, and ESVIO doubles them.
 # Sensor pixels. A pixel fires only once an edge has changed it by a threshold, so events trail their edge.
 _LAG = 0.4
 # Other lengths are in pixels of the sharp image.
-_SPACING = 10  # between a new track and any other
+_SPACING = 8  # between a new track and any other
 _MARGIN, _NEW_MARGIN = 5, 14  # to the image's border
 _LEAST_TRAVEL = 1.5  # A patch that moved less shows too little to align to.
-_NEW_LIKENESS = 0.8  # The correlation with its own patch that confirms a new track,
+_NEW_LIKENESS = 0.7  # The correlation with its own patch that confirms a new track,
 _LEAST_LIKENESS = 0.6  # that corrects a track,
 _LOST_LIKENESS = 0.45  # and below which it is hidden. In between, it follows the flow for a frame or two.
 _MISS = 0.3  # The doubt that such a frame adds.
-_MOST_DOUBT = 2.0  # The error that flow alone may have added since the last alignment.
+_MOST_DOUBT = 3.0  # The error that flow alone may have added since the last alignment.
 _DOUBT_AT_REST = 0.5  # a second. Without events, rest cannot be told from darkness for ever.
-_AHEAD = (0.8, 0.25)  # No track begins that would leave the image within these seconds and this share of its width.
+_AHEAD = (1.1, 0.35)  # No track begins that would leave the image within these seconds and this share of its width.
 _QUALITY = 0.02  # of a corner, against the best
 _MOVING_SHARE = 0.2  # With flow at fewer of the tracks, the others are taken to be at rest.
 _BLIND_SECONDS = 0.05  # A point whose flow ceases may have gone on for this long.

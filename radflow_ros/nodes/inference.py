@@ -1,14 +1,17 @@
-"""The estimator, and the thread that runs it. The thread takes the newest window, so lag never builds up."""
+"""The estimator, and its two threads. One publishes; the other takes the newest window, so lag never builds up."""
 
 from __future__ import annotations
 
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from radflow_ros.events.batch import NS_PER_S, Size
 from radflow_ros.events.timeline import GAP_NS
 from radflow_ros.flow.estimator import FlowEstimator
+from radflow_ros.flow.result import FlowResult
 from radflow_ros.flow.runtime import load_model
 from radflow_ros.nodes.health import Health
 from radflow_ros.nodes.outputs import Outputs
@@ -38,6 +41,8 @@ class Inference:
         self._thread_drops: Counter[str] = Counter()
         self._is_suspect = False  # The estimator raised, so the next packet gets a new one.
         self._thread = threading.Thread(target=self._run, name="inference", daemon=True)
+        self._publisher = ThreadPoolExecutor(1, "outputs")
+        self._publishing = self._publisher.submit(lambda: None)
 
     def start(self) -> None:
         FlowEstimator(_WARM_UP_SIZE, self._parameters.settings, model=self.model).warm_up()
@@ -47,6 +52,7 @@ class Inference:
         self._stopping = True
         self._work.set()
         self._thread.join()
+        self._publisher.shutdown()
 
     @property
     def size(self) -> Size | None:
@@ -56,6 +62,11 @@ class Inference:
     def drops(self) -> Counter[str]:
         """Totals since the start."""
         return self._earlier_drops + self._estimator_drops() + self._thread_drops.copy()
+
+    @property
+    def seconds_until_due(self) -> float:
+        """Of sensor time."""
+        return 0.0 if self._estimator is None else self._estimator.until_due_ns / NS_PER_S
 
     def add(self, packet: Packet) -> None:
         settings = self._parameters.settings
@@ -99,21 +110,27 @@ class Inference:
                 self._work.clear()
             if self._stopping:
                 return
-            try:
-                if is_due:
-                    self._estimate()
-                else:
-                    self._cover_lull()
-            except Exception as error:  # Whatever it was, a robot is better off with the next estimate than with none.
-                self._thread_drops["failed_estimates"] += 1
-                self._is_suspect = True
-                self._health.failed("inference", error)
+            self._guarded(self._estimate if is_due else self._cover_lull)
+
+    def _guarded(self, job: Callable[..., None], *arguments: object) -> None:
+        try:
+            job(*arguments)
+        except Exception as error:  # Whatever it was, a robot is better off with the next estimate than with none.
+            self._thread_drops["failed_estimates"] += 1
+            self._is_suspect = True
+            self._health.failed("inference", error)
+
+    def _hand_over(self, job: Callable[..., None], *arguments: object) -> None:
+        """To the thread that publishes, once it is free: the next estimate is made meanwhile, and none piles up."""
+        self._publishing.result()
+        self._publishing = self._publisher.submit(self._guarded, job, *arguments)
 
     def _cover_lull(self) -> None:
         """A hover gives few events, and so few estimates, but an autopilot wants to hear of it."""
         now, (newest_ns, added_at) = time.monotonic(), self._newest
         if now - added_at >= _LULL_SECONDS and now - self._received_at < _ALIVE_SECONDS:
-            self._outputs.autopilot.idle(newest_ns + round((now - added_at - _DELIVERY_SECONDS) * NS_PER_S))
+            until_ns = newest_ns + round((now - added_at - _DELIVERY_SECONDS) * NS_PER_S)
+            self._hand_over(self._outputs.autopilot.idle, until_ns)
 
     def _estimate(self) -> None:
         estimator, received_at, due_ns = self._estimator, self._received_at, self._due_ns
@@ -123,13 +140,16 @@ class Inference:
         result = estimator.estimate()
         if result is None:
             return
+        self._hand_over(self._publish, result, self._frame_id, None if flushing else received_at)
+        if not (flushing or result.restarted) and 0 < (late_ns := result.t_ns - due_ns) < GAP_NS:
+            self._thread_drops["skipped_estimates"] += int(late_ns / NS_PER_S * estimator.settings.rate)
+
+    def _publish(self, result: FlowResult, frame_id: str, received_at: float | None) -> None:
         start = time.monotonic()
-        self._outputs.publish(result, self._frame_id)
+        self._outputs.publish(result, frame_id)
         end = time.monotonic()
         self._health.end("inference")
         self._health.count("estimates")
         self._health.took({**result.stage_seconds, "publish": end - start, "window": result.window_ns / NS_PER_S})
-        if not flushing:
+        if received_at is not None:
             self._health.took({"latency": end - received_at})
-            if not result.restarted and 0 < (late_ns := result.t_ns - due_ns) < GAP_NS:
-                self._thread_drops["skipped_estimates"] += int(late_ns / NS_PER_S * estimator.settings.rate)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from rclpy.qos_overriding_options import QoSOverridingOptions
@@ -15,7 +16,7 @@ from rclpy.subscription import Subscription
 from sensor_msgs.msg import CameraInfo
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.events.batch import checked_size
+from radflow_ros.events.batch import NS_PER_S, checked_size
 from radflow_ros.nodes.calibration import Calibration
 from radflow_ros.nodes.discovery import Source
 from radflow_ros.nodes.health import Health
@@ -27,6 +28,7 @@ from radflow_ros.sources.messages import MessageDecoder, UnknownSize
 
 _QUEUE_DEPTH = 1000  # Packets: one to four seconds of the usual drivers'.
 _MAX_BACKLOG_BYTES = 32 << 20  # About 0.1 s of decoding. Older packets are shed, so that a burst leaves no lag.
+_STAY_SECONDS = 0.04  # The node's other callbacks wait no longer than this.
 _CAMERA_INFO_PATIENCE_SECONDS = 1.0
 _PASSES_MESSAGE_INFO = hasattr(Subscription, "CallbackType")  # Not on Humble.
 
@@ -53,7 +55,8 @@ class Intake:
         self._decoder.drops = drops
         self._sizeless_since: float | None = None
         self._publication: int | None = None
-        self._events = self._subscribe()
+        self._events, self._clock = self._subscribe(), node.get_clock()
+        self._arrivals = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, node.context.handle)
         self._camera_info = node.create_subscription(
             CameraInfo, calibration.info_topic, self._on_camera_info, qos_profile_sensor_data
         )
@@ -63,6 +66,7 @@ class Intake:
         return self._decoder.encoding
 
     def close(self) -> None:
+        self._arrivals.destroy_when_not_in_use()
         self._node.destroy_subscription(self._events)
         self._node.destroy_subscription(self._camera_info)
         self._health.end("intake")
@@ -81,9 +85,23 @@ class Intake:
             raise RadflowError(f"cannot subscribe to {self.source.topic}: {error}") from error
 
     def _receive(self, raw: bytes, info: Mapping[str, Any]) -> None:
+        """Stays for the packets that follow. A turn of rclpy's executor costs far more than decoding one."""
+        self._count_losses(info)
+        self._admit_all(self._backlog(deque([raw])))
+        leave_at = self.heard_at + _STAY_SECONDS * (not self._clock.ros_time_is_active)  # /clock must be heard.
+        while (left := leave_at - time.monotonic()) > 0:
+            # Waking costs more than a packet does. Half of the wait leaves room for a replay that runs fast.
+            time.sleep(min(self._inference.seconds_until_due / 2, left))
+            self._arrivals.clear_entities()
+            self._arrivals.add_subscription(self._events.handle)
+            self._arrivals.wait(round(max(leave_at - time.monotonic(), 0) * NS_PER_S))
+            if backlog := self._backlog(deque()):
+                self._admit_all(backlog)
+
+    def _admit_all(self, backlog: deque[bytes]) -> None:
         self.heard_at = time.monotonic()
-        arrival_ns = self._node.get_clock().now().nanoseconds
-        for waiting in self._backlog(raw, info):
+        arrival_ns = self._clock.now().nanoseconds
+        for waiting in backlog:
             try:
                 self._admit(waiting, arrival_ns)
             except UnknownSize as error:
@@ -95,10 +113,9 @@ class Intake:
                 self._health.failed("intake", error)
         self._inference.wake(self.heard_at)
 
-    def _backlog(self, first: bytes, info: Mapping[str, Any]) -> deque[bytes]:
-        """Take all that waits. A turn of rclpy's executor for each packet would cost more than decoding it."""
-        backlog, size = deque([first]), len(first)
-        self._count_losses(info)
+    def _backlog(self, backlog: deque[bytes]) -> deque[bytes]:
+        """Add all that waits."""
+        size = sum(map(len, backlog))
         with self._events.handle:
             for _ in range(_QUEUE_DEPTH):
                 taken = self._events.handle.take_message(self._events.msg_type, True)

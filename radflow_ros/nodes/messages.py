@@ -29,6 +29,24 @@ def image(pixels: NDArray[Any], encoding: str, header: Header) -> Image:
     return Image(header=header, height=height, width=width, encoding=encoding, step=len(data) // height, data=data)
 
 
+class Canvas:
+    """An image message whose pixels are drawn in place, again and again. Publishing copies them."""
+
+    def __init__(self, encoding: str, channels: int) -> None:
+        self._message, self._channels = Image(encoding=encoding), channels
+
+    def pixels(self, size: Size) -> NDArray[np.float32]:
+        message, (width, height) = self._message, size
+        if (message.width, message.height) != size:
+            message.width, message.height, message.step = width, height, 4 * self._channels * width
+            message.data = array("B", bytes(message.step * height))
+        return np.frombuffer(message.data, np.float32).reshape(height, width, self._channels)
+
+    def message(self, header: Header) -> Image:
+        self._message.header = header
+        return self._message
+
+
 def camera_info(camera: Camera | None, size: Size, header: Header) -> CameraInfo:
     """Without a camera the matrices are zero, which is how ROS says uncalibrated."""
     info = CameraInfo(header=header, width=size[0], height=size[1])

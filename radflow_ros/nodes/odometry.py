@@ -9,7 +9,7 @@ from array import array
 import numpy as np
 from geometry_msgs.msg import Point32, TwistWithCovarianceStamped
 from rclpy.node import Node
-from rclpy.qos import qos_profile_sensor_data
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import ChannelFloat32, PointCloud, Range
 from std_msgs.msg import Bool, Header
 
@@ -23,6 +23,7 @@ from radflow_ros.nodes.parameters import Parameters
 from radflow_ros.nodes.topics import EVERY, Topics
 
 _RANGE_SECONDS = 0.3  # An older range gives no scale.
+_NEWEST_READING = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 class Odometry:
@@ -35,14 +36,16 @@ class Odometry:
         self._has_tracked = False  # for the present subscribers
         self._is_new = True  # The tracker was replaced since the last frame.
         self._range: tuple[float, float] = (math.nan, -math.inf)  # metres, and `time.monotonic()` when they came
-        node.create_subscription(Range, "~/range", self._on_range, qos_profile_sensor_data)
+        node.create_subscription(Range, "~/range", self._on_range, _NEWEST_READING)
 
     def publish(self, result: FlowResult, header: Header, camera: Camera | None) -> None:
+        camera = camera if any(topic.wanted for topic in self.topics) else None
         if camera != self._camera:
             self._camera, self._is_new = camera, True
             if camera:
                 self._tracker, self._twists = Tracker(camera), TwistEstimator(camera)
         if camera is None:
+            self._has_tracked &= self._tracks.wanted
             return
         metres, heard_at = self._range
         distance = metres if time.monotonic() - heard_at < _RANGE_SECONDS else None

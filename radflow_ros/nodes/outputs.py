@@ -12,7 +12,7 @@ from radflow_ros.flow.result import FlowResult
 from radflow_ros.motion.warm_up import warm_up as warm_up_motion
 from radflow_ros.nodes.autopilot import Autopilot
 from radflow_ros.nodes.calibration import Calibration
-from radflow_ros.nodes.messages import camera_info, image, stamp
+from radflow_ros.nodes.messages import Canvas, camera_info, image, stamp
 from radflow_ros.nodes.odometry import Odometry
 from radflow_ros.nodes.parameters import Parameters
 from radflow_ros.nodes.topics import Topics
@@ -27,6 +27,7 @@ class Outputs:
             topics.add(f"~/{name}", Image) for name in ("flow", "sigma", "preview")
         )
         self._camera_info = topics.add("~/camera_info", CameraInfo)
+        self._canvas = Canvas("32FC2", 2)
         self.autopilot = Autopilot(topics)
         self._odometry = Odometry(node, topics, parameters)
 
@@ -40,9 +41,9 @@ class Outputs:
         needy = [topic.name for topic in (*self.autopilot.topics, *self._odometry.topics) if topic.wanted]
         camera = self._calibration.camera(result.size, needy)
         self.autopilot.publish(result, header, camera)
-        flow = result.flow_at(size) if self._flow.wanted or self._picture.wanted else None
+        flow = result.flow_at(size, self._canvas.pixels(size)) if self._flow.wanted or self._picture.wanted else None
         if flow is not None and self._flow.wanted:
-            self._flow.publish(image(flow, "32FC2", header))
+            self._flow.publish(self._canvas.message(header))
         if self._sigma.wanted:
             self._sigma.publish(image(result.sigma_at(size), "32FC1", header))
         if self._camera_info.wanted:

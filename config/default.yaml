@@ -8,7 +8,7 @@ network:
   iterations: 12           # of the ConvGRUs in radial-swin and raft
 start: scratch             # or `shipped`: from the shipped weights, and with their network
 seed: 0
-steps: 38000
+steps: 90000
 minutes: null              # a time budget; the schedule ends with the steps or the minutes, whichever run out first
 clock: wall                # or cpu: what the minutes count
 batch: 8                   # windows a step, in each process
@@ -20,15 +20,15 @@ clip: 1.0                  # the largest norm of the gradient; null for no limit
 precision: fp32            # or bf16, which is quicker on GPUs and on processors that have it; or, on CUDA, fp16
 mix: {simulation: 1}       # the chance of each source; label-free.yaml and finetune.yaml have the others
 scenes:                    # the chance of each kind of simulated scene
-  objects: 0.65            # layers before the background
-  fixed_camera: 0.2        # of the scenes with objects
+  objects: 0.72            # layers before the background
+  fixed_camera: 0.15       # of the scenes with objects
   steady: 0.5              # no acceleration, unless it is abrupt
-  still: 0.08              # only noise, hot pixels and flicker
-  abrupt: 0.1              # a start, stop or reversal within the window
+  still: 0.07              # only noise, hot pixels and flicker
+  abrupt: 0.14             # a start, stop or reversal within the window, unless it is clear
   clear: 0.45              # of the scenes that move: a mild sensor, distinct objects and a window of the right length
 pool: 64                   # windows made at a time; a checkpoint follows each pool
-visits: 14                 # rounds trained on each window
+visits: 16                 # rounds trained on each window
 loss: {motion: 1.0, flow: 1.0, sigma: 0.2, trust: 0.5}
-error_power: null          # of the errors in that loss; null is the network's own: 0.6 for default, 1 for the others
+error_power: null          # of the errors in that loss; null is the network's own: 0.7 for default, 1 for the others
 validation_windows: 192
 validate_every: 4000       # steps

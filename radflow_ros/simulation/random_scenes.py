@@ -47,8 +47,6 @@ def random_clip(seed: int, number: int, mix: SceneMix) -> Clip:
     sensor = SensorModel.random(rng, WINDOW)
     if clear:
         sensor = sensor.milder(rng.uniform(0.1, 0.5))
-    elif rng.random() < 0.05:  # The window holds a sweep or two of a slow readout, or a part of one.
-        sensor = replace(sensor, scan_period=WINDOW * log_uniform(rng, 0.4, 4))
     if still and rng.random() < 0.55:  # Noise as dense as a moving scene's events, in which some flow always fits.
         noise_rate, noise_on = log_uniform(rng, 0.1, 3) / WINDOW, rng.choice([0.5, sensor.noise_on])
         sensor = replace(sensor, noise_rate=noise_rate, noise_on=noise_on)

@@ -11,19 +11,23 @@ from radflow_ros.events.batch import NS_PER_S, Events, Size
 from radflow_ros.flow.fit import NEWEST
 from radflow_ros.flow.grid import Floats
 from radflow_ros.simulation.clip import Clip
+from radflow_ros.simulation.draw import log_uniform
 from radflow_ros.simulation.scene import Array
 from radflow_ros.sources.frames import Frame
 from radflow_ros.training.windows import LABELS, Window, label_places, prepared
 
+SWEPT = 0.04  # of the windows
 EDGE_CELLS = 3  # of the labels: about as far as an outline moves in a window
 
 
 def simulated_window(
     clip: Clip, erasing: Generator | None = None, labelled: bool = True, with_frames: bool = False
 ) -> Window:
-    """The whole clip."""
+    """The whole clip. With `erasing`, a part of the view is sometimes missing, or seen through a slow readout."""
     events = clip.events() if erasing is None else _erased(clip.events(), clip.size, erasing)
     window = prepared(events, clip.size, 0, round(clip.seconds * NS_PER_S))
+    if labelled and erasing is not None and erasing.random() < SWEPT:
+        return _swept(window, erasing)
     frames = tuple(_frame(clip, share) for share in (0.5, 1) if with_frames)
     if not labelled:
         return replace(window, frames=frames)
@@ -71,6 +75,17 @@ def _with_edges(truth: Floats) -> Floats:
             is_still = np.abs(truth).max(axis=0) < 1e-6
             truth = np.where(is_still, padded[:, down : down + rows, across : across + columns], truth)
     return truth
+
+
+def _swept(window: Window, rng: Generator) -> Window:
+    """A far shorter window, in which the rows or columns are read out about once or less. Nothing has time to move."""
+    events, axis = window.events, int(rng.random() < 0.75)
+    sweeps = log_uniform(rng, 0.03, 1.5)
+    phase = ((events.y if axis else events.x) / window.size[axis] - rng.uniform(0, 1)) % 1 / sweeps
+    phase += rng.integers(0, 2, len(events)) / sweeps * (sweeps > 1)
+    order = np.argsort(phase, kind="stable")[: np.count_nonzero(phase <= 1)]
+    events = replace(events[order], t=(phase[order] * window.span_ns).astype(np.int64))
+    return replace(window, events=events, truth=np.zeros((4, *LABELS), np.float32))
 
 
 def _erased(events: Events, size: Size, rng: Generator) -> Events:

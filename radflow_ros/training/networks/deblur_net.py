@@ -47,7 +47,7 @@ class DeblurNet(Network):
     """Inside, motion is in lattice cells a window."""
 
     INPUTS = ("voxel", "prior", "extent")
-    ERROR_POWER = 0.6  # Hopeless places must not drown the precision of the others.
+    ERROR_POWER = 0.7  # Hopeless places must not drown the precision of the others.
     cells: Tensor
     scale_weights: Tensor
     candidate_odds: Tensor

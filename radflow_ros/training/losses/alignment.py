@@ -32,7 +32,7 @@ def energies(rates: Tensor, motion: Tensor, flow: Tensor | None = None) -> Tenso
     With `flow`, the path curves so as to end at that velocity. Both are zero where it leaves the sensor.
     """
     batch, bins, rows, columns = rates.shape
-    fields = [motion] if flow is None else [motion, flow - motion]
+    fields = [motion] if flow is None else [motion, flow - resized(motion, flow.shape[2:])]
     centres = cell_centres((rows, columns), rates.device).expand(batch, -1, -1, -1)
     terms = torch.stack([centres, *(resized(field, (rows, columns)) for field in fields)], dim=1)
     basis = 2 * PATH[:, : terms.shape[1]].to(rates.device)

@@ -22,7 +22,7 @@ def label_free_losses(estimate: Estimate, evidence: Evidence, extent: Tensor, re
     terms = {
         "smoothness": smoothness(field, extent),
         "collapse": collapse(field),
-        "steadiness": lengths(resized(estimate.flow, motion.shape[2:]) - motion, extent).mean(dim=(1, 2, 3)),
+        "steadiness": lengths(estimate.flow - resized(motion, estimate.flow.shape[2:]), extent).mean(dim=(1, 2, 3)),
     }
     if weights.radial or weights.closure:
         terms |= RadialLoss(evidence.bins, levels[: recipe.radial.scales], extent, recipe.radial)(estimate)

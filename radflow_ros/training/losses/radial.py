@@ -29,7 +29,7 @@ class RadialLoss:
         self._weights = weights / (weights.sum(dim=(1, 2, 3), keepdim=True) + 1e-6)
 
     def __call__(self, estimate: Estimate) -> dict[str, Tensor]:
-        errors, terms = self.errors(estimate.motion, resized(estimate.flow, estimate.motion.shape[2:])), {}
+        errors, terms = self.errors(estimate.motion, estimate.flow), {}
         if cycle := estimate.cycle:
             way_back = cycle.scaling + cycle.rotation + cycle.backward
             better = torch.minimum(errors, self.errors(way_back, backwards=True))

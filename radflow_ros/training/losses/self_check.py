@@ -30,16 +30,15 @@ def lead(rates: Tensor, motion: Tensor) -> Tensor:
 
 
 def self_check_losses(estimate: Estimate, rates: Tensor, extent: Tensor) -> dict[str, Tensor]:
-    motion, log_sigma, trust = (
-        resized(field, FIELD) for field in (estimate.motion, estimate.log_sigma, estimate.trust)
-    )
+    motion, trust = (resized(field, FIELD) for field in (estimate.motion, estimate.trust))
     speed, motion = lengths(motion.detach(), extent), motion.detach()
     sure = lead(rates, motion) > DECISIVE * speed.clamp(min=1)
     uneven = lengths(motion - functional.avg_pool2d(motion, SUPPORT, 1, SUPPORT // 2, count_include_pad=False), extent)
     error = LEAST_ERROR + uneven / 2 + speed * torch.where(sure, SURE_ERROR, UNSURE_ERROR)
     weight = place_weights(functional.adaptive_avg_pool2d(rates[:, -3:].abs().mean(dim=1, keepdim=True), FIELD))
     terms = {
-        "self_sigma": sigma_misfit(log_sigma, error),
+        # Judged before it is shrunk, or the quarters of a cell could part at no cost.
+        "self_sigma": resized(sigma_misfit(estimate.log_sigma, resized(error, estimate.log_sigma.shape[2:])), FIELD),
         "self_trust": functional.binary_cross_entropy_with_logits(trust, sure.float(), reduction="none"),
     }
     return {name: (term * weight).mean(dim=(1, 2, 3)) for name, term in terms.items()}

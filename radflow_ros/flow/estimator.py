@@ -12,6 +12,7 @@ from radflow_ros.events.batch import NS_PER_S, Events, Size, checked_size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.timeline import Stretch, Timeline
 from radflow_ros.flow.fit import Fitter
+from radflow_ros.flow.hindsight import History
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.flow.runtime import Model, load_model
 from radflow_ros.flow.window import WindowPolicy
@@ -39,6 +40,7 @@ class FlowEstimator:
         self._buffer = RingBuffer(BUFFER_EVENTS)
         self._fitter = Fitter(self.size, self._model, self._buffer, self.settings.max_window_events)
         self._policy = WindowPolicy(self._fitter)
+        self._history = History()
         self._unreported = self._restarted = False
 
     @property
@@ -148,6 +150,7 @@ class FlowEstimator:
     def _restart(self) -> None:
         self._buffer.clear()
         self._policy.reset()
+        self._history.clear()
         self._unreported, self._restarted = False, True
 
     def _estimate(self, end_ns: int) -> FlowResult:
@@ -159,6 +162,7 @@ class FlowEstimator:
             self._drops["thinned_windows"] += 1
         if hot := min(fit.count, fitter.max_events) - len(fit.events):
             self._drops["hot_pixel_events"] += hot
-        result = FlowResult(fit, self.size, settings.dense, self._restarted, dict(fitter.stage_seconds))
+        past = self._history.add(fit)
+        result = FlowResult(fit, self.size, settings.dense, self._restarted, dict(fitter.stage_seconds), past)
         self._unreported = self._restarted = False
         return result

@@ -39,6 +39,7 @@ class Fit:
     fields: Fields | None = None  # None where nothing was seen to move
     trusted: float = 0.0  # the share of the newest events whose flow the network is confident of
     travel: tuple[float, float] = (0.0, 0.0)  # the median and the 90th percentile of their motion, in r_max
+    weight: NDArray[np.int32] | None = None  # how many of those each cell of the motion has
 
 
 class Fitter:
@@ -84,10 +85,8 @@ class Fitter:
         if weight.sum() < MIN_EVENTS:
             return Fit(*window)
         reach = np.maximum(travel, speed) + self._lengths(fields.bend) / 2  # Bends need less time.
-        order = reach.argsort(axis=None)
-        shares = weight.ravel()[order].cumsum() / weight.sum()
-        median, high = reach.ravel()[order[shares.searchsorted([0.5, 0.9])]]
-        return Fit(*window, fields, float(weight.sum() / len(newest)), (float(median), float(high)))
+        median, high = weighted_quantiles(reach, weight, 0.5, 0.9)
+        return Fit(*window, fields, float(weight.sum() / len(newest)), (median, high), weight)
 
     def _lengths(self, field: Floats) -> Floats:
         x, y = field[0] * self._extent[0], field[1] * self._extent[1]
@@ -101,6 +100,12 @@ class Fitter:
 def least_speed(sigma: Floats) -> Floats:
     """Of a flow that is reported. Both are in r_max a window."""
     return sigma + np.minimum(2 * sigma, np.float32(DRIFT))
+
+
+def weighted_quantiles(values: Floats, weight: NDArray[np.int32], *shares: float) -> list[float]:
+    order = values.argsort(axis=None)
+    below = weight.ravel()[order].cumsum()
+    return values.ravel()[order[below.searchsorted(np.multiply(shares, below[-1]))]].tolist()
 
 
 def _fell_silent(events: Events, end_ns: int, span_ns: int) -> bool:

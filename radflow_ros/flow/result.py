@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import cv2
@@ -10,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from radflow_ros.events.batch import NS_PER_S, Size
 from radflow_ros.flow.fit import CONFIDENT, Fit, event_counts
-from radflow_ros.flow.grid import Floats, r_max
+from radflow_ros.flow.grid import Floats, extent, r_max
+from radflow_ros.flow.hindsight import Past, sigma_in_hindsight
 from radflow_ros.flow.window import TRAVEL
 from radflow_ros.jit import kernel
 
@@ -20,7 +22,15 @@ EVIDENCE = (64, 80)  # rows and columns at which it is decided where there is fl
 class FlowResult:
     """The images are made on first use."""
 
-    def __init__(self, fit: Fit, size: Size, dense: bool, restarted: bool, stage_seconds: dict[str, float]) -> None:
+    def __init__(
+        self,
+        fit: Fit,
+        size: Size,
+        dense: bool,
+        restarted: bool,
+        stage_seconds: dict[str, float],
+        past: Past | None = None,
+    ) -> None:
         self.t_ns = fit.end_ns  # the window's end, on the events' clock
         self.window_ns = fit.span_ns
         self.window_events = fit.events  # after thinning, without hot pixels
@@ -28,7 +38,7 @@ class FlowResult:
         self.restarted = restarted  # This is the first estimate since time jumped.
         self.stage_seconds = stage_seconds
         self.size = size
-        self._fields, self._dense = fit.fields, dense
+        self._fit, self._fields, self._past, self._dense = fit, fit.fields, past, dense
 
     @cached_property
     def flow(self) -> Floats:
@@ -42,27 +52,42 @@ class FlowResult:
 
     def flow_at(self, size: Size, out: Floats | None = None) -> Floats:
         """`flow` as a camera of this (width, height) with the same view would give it: in its pixels a second."""
-        return self._image(self._coarse[:2] * np.divide(size, self.size, dtype=np.float32)[:, None, None], size, out)
+        return self._image(self._coarse_flow * np.divide(size, self.size, dtype=np.float32)[:, None, None], size, out)
 
     def sigma_at(self, size: Size) -> Floats:
         # Two channels, like the flow: some OpenCV builds spread NaN differently in an image of one.
-        twice = self._coarse[[2, 2]] * (r_max(size) / r_max(self.size))
+        twice = self._coarse_sigma[[0, 0]] * (r_max(size) / r_max(self.size))
         return np.ascontiguousarray(self._image(twice, size)[..., 0])
 
     def sample(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, NDArray[np.bool_]]:
         """Flow (N, 2), sigma (N) and whether there is evidence for them, at pixel positions. Never NaN."""
         places = np.array([np.ravel(x), np.ravel(y)], np.float32)
-        values, valid = _sampled(self._coarse, self._evidence, places, *self.size)
+        values, valid = _sampled(self._coarse_both, self._evidence, places, *self.size)
         return values[:, :2], values[:, 2], valid
 
     @cached_property
-    def _coarse(self) -> Floats:
-        """(3, *EVIDENCE): flow and sigma in px/s."""
-        per_second, radius = NS_PER_S / self.window_ns, r_max(self.size)
+    def _coarse_flow(self) -> Floats:
+        """(2, *EVIDENCE) in px/s."""
+        if self._fields is None:
+            return np.zeros((2, *EVIDENCE), np.float32)
+        return self._coarse(self._fields.flow, self.size)
+
+    @cached_property
+    def _coarse_sigma(self) -> Floats:
+        """(1, *EVIDENCE) in px/s."""
         if self._fields is None:  # Nothing was seen to move, but anything that the window could have shown may have.
-            return np.full((3, *EVIDENCE), [[[0]], [[0]], [[TRAVEL[0] * radius * per_second]]], np.float32)
-        fields = zip([*self._fields.flow, *self._fields.sigma], [*self.size, radius], strict=True)
-        return np.array([cv2.resize(field, EVIDENCE[::-1]) * (per_second * unit) for field, unit in fields], np.float32)
+            return self._coarse(np.full((1, 1, 1), TRAVEL[0], np.float32), [r_max(self.size)])
+        return self._coarse(sigma_in_hindsight(self._fit, self._past, extent(self.size)), [r_max(self.size)])
+
+    @cached_property
+    def _coarse_both(self) -> Floats:
+        return np.concatenate([self._coarse_flow, self._coarse_sigma])
+
+    def _coarse(self, fields: Floats, pixels: Sequence[float]) -> Floats:
+        """`pixels` is the length of each field's unit."""
+        factors = (NS_PER_S / self.window_ns * unit for unit in pixels)
+        resized = (cv2.resize(field, EVIDENCE[::-1]) for field in fields)
+        return np.array([field * factor for field, factor in zip(resized, factors, strict=True)], np.float32)
 
     @cached_property
     def _evidence(self) -> NDArray[np.bool_]:

@@ -133,7 +133,12 @@ def _carried(fit: Fit, windows: float) -> Floats:
     """The fit's motion, speeded up as it was going to, and moved along with the scene."""
     assert fit.fields is not None
     motion = fit.fields.motion + min(1.5 * windows, 1) * fit.fields.bend
-    rows, columns = motion.shape[1:]
-    x = np.arange(columns, dtype=np.float32) - motion[0] * (windows * columns)
-    y = np.arange(rows, dtype=np.float32)[:, None] - motion[1] * (windows * rows)
-    return np.array([cv2.remap(part, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for part in motion])
+    return moved_along(motion, motion * windows)
+
+
+def moved_along(field: Floats, way: Floats) -> Floats:
+    """`way` is in the sensor's sides, and is that by which each cell was reached."""
+    rows, columns = field.shape[1:]
+    x = np.arange(columns, dtype=np.float32) - way[0] * columns
+    y = np.arange(rows, dtype=np.float32)[:, None] - way[1] * rows
+    return np.array([cv2.remap(part, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for part in field])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from filming import MS, estimates, relative_error, sliding
+from filming import MS, estimates, estimator, relative_error, sliding
 
 from radflow_ros import Events
 from radflow_ros.simulation.clips import steady
@@ -74,3 +74,16 @@ def test_real_recordings(data, name):
     truth = clip["flow_instant" if "flow_instant" in clip else "flow"][newest]
     error = np.linalg.norm(np.nan_to_num(last.flow[events.y[newest], events.x[newest]]) - truth, axis=1)
     assert error.mean() / np.linalg.norm(truth, axis=1).mean() < 0.15
+
+
+def test_sigma_knows_from_earlier_windows_whether_the_motion_is_steady():
+    def last_sigmas(offset):
+        events = sliding(offset, 0.25, 260)
+        cold = estimator()
+        cold.add(events)
+        return [np.nanmedian(result.sigma) for result in (estimates(events)[-1], cold.flush())]
+
+    streamed, cold = last_sigmas(lambda t: 150 * t)
+    assert streamed < 0.9 * cold
+    shaken, _ = last_sigmas(lambda t: 150 * t + 1.5 * np.sin(2 * np.pi * 11 * t))
+    assert shaken > 2 * streamed

@@ -15,6 +15,7 @@ from radflow_ros.flow.fit import Fitter
 from radflow_ros.flow.hindsight import History
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.flow.runtime import Model, load_model
+from radflow_ros.flow.second_window import SecondWindow
 from radflow_ros.flow.window import WindowPolicy
 from radflow_ros.settings import Settings
 
@@ -40,7 +41,7 @@ class FlowEstimator:
         self._buffer = RingBuffer(BUFFER_EVENTS)
         self._fitter = Fitter(self.size, self._model, self._buffer, self.settings.max_window_events)
         self._policy = WindowPolicy(self._fitter)
-        self._history = History()
+        self._second, self._history = SecondWindow(self._fitter), History()
         self._unreported = self._restarted = False
 
     @property
@@ -150,6 +151,7 @@ class FlowEstimator:
     def _restart(self) -> None:
         self._buffer.clear()
         self._policy.reset()
+        self._second.reset()
         self._history.clear()
         self._unreported, self._restarted = False, True
 
@@ -162,7 +164,7 @@ class FlowEstimator:
             self._drops["thinned_windows"] += 1
         if hot := min(fit.count, fitter.max_events) - len(fit.events):
             self._drops["hot_pixel_events"] += hot
-        past = self._history.add(fit)
-        result = FlowResult(fit, self.size, settings.dense, self._restarted, dict(fitter.stage_seconds), past)
+        past, second = self._history.add(fit), self._second.fit(fit)
+        result = FlowResult(fit, self.size, settings.dense, self._restarted, dict(fitter.stage_seconds), past, second)
         self._unreported = self._restarted = False
         return result

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +53,16 @@ class Fitter:
         self._voxeliser = Voxeliser(model.grid, size)
         self._measurer = Measurer(model.grid) if model.measures and isinstance(model.grid, Grid) else None
         self._clock = 0.0
+        self._slowest: Floats | float = 0.0
+
+    @contextmanager
+    def only_above(self, speeds: Floats) -> Iterator[None]:
+        """Meanwhile, fits are confident only of flow above these speeds, in r_max a ns for each cell of the motion."""
+        self._slowest = speeds
+        try:
+            yield
+        finally:
+            self._slowest = 0.0
 
     def fit(self, end_ns: int, span_ns: int, prior: Floats | None, least_rounds: int, most_rounds: int) -> Fit:
         self._clock, start_ns = time.perf_counter(), end_ns - span_ns
@@ -73,9 +85,10 @@ class Fitter:
             fields = self._model.run(prior=prior, **inputs)
             if not all(np.isfinite(field).all() for field in fields):
                 raise RadflowError("the model gave values that are not numbers: train or export it again")
-            travel, step = self._lengths(fields.motion), self._lengths(fields.motion - prior)
-            speed = self._lengths(fields.coarse_flow)
-            fields.confidence[0, speed < np.maximum(least_speed(fields.coarse_sigma[0]), SLOWED * travel)] = 0
+            travel, step = self.lengths(fields.motion), self.lengths(fields.motion - prior)
+            speed = self.lengths(fields.coarse_flow)
+            least = np.maximum(least_speed(fields.coarse_sigma[0]), SLOWED * travel)
+            fields.confidence[0, speed < np.maximum(least, self._slowest * span_ns)] = 0
             weight = activity * (fields.confidence[0] > CONFIDENT)
             prior = fields.motion
             self._lap("network")
@@ -84,11 +97,11 @@ class Fitter:
                 break
         if weight.sum() < MIN_EVENTS:
             return Fit(*window)
-        reach = np.maximum(travel, speed) + self._lengths(fields.bend) / 2  # Bends need less time.
+        reach = np.maximum(travel, speed) + self.lengths(fields.bend) / 2  # Bends need less time.
         median, high = weighted_quantiles(reach, weight, 0.5, 0.9)
         return Fit(*window, fields, float(weight.sum() / len(newest)), (median, high), weight)
 
-    def _lengths(self, field: Floats) -> Floats:
+    def lengths(self, field: Floats) -> Floats:
         x, y = field[0] * self._extent[0], field[1] * self._extent[1]
         return np.sqrt(x * x + y * y)
 

@@ -30,6 +30,7 @@ class FlowResult:
         restarted: bool,
         stage_seconds: dict[str, float],
         past: Past | None = None,
+        second: Fit | None = None,
     ) -> None:
         self.t_ns = fit.end_ns  # the window's end, on the events' clock
         self.window_ns = fit.span_ns
@@ -39,6 +40,7 @@ class FlowResult:
         self.stage_seconds = stage_seconds
         self.size = size
         self._fit, self._fields, self._past, self._dense = fit, fit.fields, past, dense
+        self._second = second and FlowResult(second, size, dense, restarted, {})
 
     @cached_property
     def flow(self) -> Floats:
@@ -70,14 +72,16 @@ class FlowResult:
         """(2, *EVIDENCE) in px/s."""
         if self._fields is None:
             return np.zeros((2, *EVIDENCE), np.float32)
-        return self._coarse(self._fields.flow, self.size)
+        flow = self._coarse(self._fields.flow, self.size)
+        return np.where(self._second._evidence, self._second._coarse_flow, flow) if self._second else flow
 
     @cached_property
     def _coarse_sigma(self) -> Floats:
         """(1, *EVIDENCE) in px/s."""
         if self._fields is None:  # Nothing was seen to move, but anything that the window could have shown may have.
             return self._coarse(np.full((1, 1, 1), TRAVEL[0], np.float32), [r_max(self.size)])
-        return self._coarse(sigma_in_hindsight(self._fit, self._past, extent(self.size)), [r_max(self.size)])
+        sigma = self._coarse(sigma_in_hindsight(self._fit, self._past, extent(self.size)), [r_max(self.size)])
+        return np.where(self._second._evidence, self._second._coarse_sigma, sigma) if self._second else sigma
 
     @cached_property
     def _coarse_both(self) -> Floats:
@@ -96,7 +100,8 @@ class FlowResult:
             return np.zeros(EVIDENCE, bool)
         active = (event_counts(self.events, self.size, EVIDENCE) > 0).astype(np.uint8)
         nearby = cv2.dilate(active, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))) > 0
-        return nearby & (cv2.resize(self._fields.confidence[0], EVIDENCE[::-1]) > CONFIDENT)
+        own = nearby & (cv2.resize(self._fields.confidence[0], EVIDENCE[::-1]) > CONFIDENT)
+        return own | self._second._evidence if self._second else own
 
     def _image(self, coarse: Floats, size: Size, out: Floats | None = None) -> Floats:
         shown = coarse if self._dense else np.where(self._evidence, coarse, np.float32(np.nan))

@@ -37,13 +37,16 @@ class WindowPolicy:
 
     def reset(self) -> None:
         self._last: Fit | None = None
-        self._shortest_ns: int | None = None  # for the estimate under way, once it is needed
+        self._shortest: tuple[int | None, int] = (
+            None,
+            0,
+        )  # a window's end, and the shortest span for it, once that was needed
         self._searched_ns = 0
         self._factors = cycle(COLD_FACTORS)
 
     def fit(self, end_ns: int) -> Fit:
         """The best fit of a window that ends at `end_ns`."""
-        last, self._shortest_ns = self._last, None
+        last = self._last
         if not len(self._buffer) or end_ns - self._buffer.oldest_ns < self._least_ns:
             return self._fitter.fit(end_ns, self._least_ns, None, 0, 0)
         if last is None:
@@ -52,7 +55,7 @@ class WindowPolicy:
             # A still camera would pay for the whole search at every estimate, so it tries one window each time.
             fit = self._search(end_ns, COLD_FACTORS if self._stirred(last.end_ns, end_ns) else (next(self._factors),))
         else:
-            fit = self._follow(last, end_ns)
+            fit = self.follow(last, end_ns)
             if fit.trusted < LOST * last.trusted:
                 fit = _better(fit, self._search(end_ns, COLD_FACTORS[:2]))
             elif fit.trusted < 0.7 * last.trusted:  # The motion has changed, and the window still holds the old.
@@ -62,7 +65,11 @@ class WindowPolicy:
         self._last = fit
         return fit
 
-    def _follow(self, last: Fit, end_ns: int) -> Fit:
+    def attempt(self, end_ns: int, span_ns: float) -> Fit:
+        """A cold start at about this length."""
+        return self._corrected(self._cold(end_ns, self._allowed(end_ns, span_ns)))
+
+    def follow(self, last: Fit, end_ns: int) -> Fit:
         elapsed = (end_ns - last.end_ns) / last.span_ns
         growth = min(1 + elapsed, 2)  # Keeping the window's start takes in nothing older, which may not fit.
         growth = max(growth, GROWTH) if last.trusted > SURE else growth
@@ -75,7 +82,7 @@ class WindowPolicy:
     def _search(self, end_ns: int, factors: tuple[float, ...]) -> Fit:
         best = None
         for tried, span_ns in enumerate(dict.fromkeys(self._cold_span(end_ns, factor) for factor in factors), 1):
-            fit = self._corrected(self._cold(end_ns, span_ns))
+            fit = self.attempt(end_ns, span_ns)
             best = _better(best, fit) if best else fit
             if best.trusted > (GOOD if tried < USUAL_FACTORS else 0):
                 break
@@ -114,9 +121,9 @@ class WindowPolicy:
 
     def _allowed(self, end_ns: int, span_ns: float) -> int:
         if span_ns < FLICKER_CYCLES * LONGEST_PERIOD_NS:
-            if self._shortest_ns is None:
-                self._shortest_ns = max(FLICKER_CYCLES * flicker_period_ns(self._buffer, end_ns), self._least_ns)
-            span_ns = max(span_ns, self._shortest_ns)
+            if self._shortest[0] != end_ns:
+                self._shortest = end_ns, max(FLICKER_CYCLES * flicker_period_ns(self._buffer, end_ns), self._least_ns)
+            span_ns = max(span_ns, self._shortest[1])
         return int(min(span_ns, MAX_SPAN_NS, end_ns - self._buffer.oldest_ns))
 
 

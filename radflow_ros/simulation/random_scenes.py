@@ -146,6 +146,7 @@ class _Composer:
     def _object_motion(self, centre: Array) -> Array:
         rng = self.rng
         heading, reach = rng.uniform(0, 2 * math.pi), self.travel * log_uniform(rng, 0.4, 1.6)
+        reach *= sometimes(rng, 0.07, 2, 12) or 1  # too fast for the window, which the network must notice
         zoom, turn = rng.normal(0, [1, 1.5]) * self.travel / self.radius
         about = placement((centre[0], centre[1]), 1, 0)
         shift = reach * math.cos(heading), reach * math.sin(heading)

@@ -26,8 +26,8 @@ def simulated_window(
     """The whole clip. With `erasing`, a part of the view is sometimes missing, or seen through a slow readout."""
     events = clip.events() if erasing is None else _erased(clip.events(), clip.size, erasing)
     window = prepared(events, clip.size, 0, round(clip.seconds * NS_PER_S))
-    if labelled and erasing is not None and erasing.random() < SWEPT:
-        return _swept(window, erasing)
+    if labelled and erasing is not None and erasing.random() < SWEPT and (swept := _swept(window, erasing)):
+        return swept
     frames = tuple(_frame(clip, share) for share in (0.5, 1) if with_frames)
     if not labelled:
         return replace(window, frames=frames)
@@ -77,7 +77,7 @@ def _with_edges(truth: Floats) -> Floats:
     return truth
 
 
-def _swept(window: Window, rng: Generator) -> Window:
+def _swept(window: Window, rng: Generator) -> Window | None:
     """A far shorter window, in which the rows or columns are read out about once or less. Nothing has time to move."""
     events, axis = window.events, int(rng.random() < 0.75)
     sweeps = log_uniform(rng, 0.03, 1.5)
@@ -85,6 +85,9 @@ def _swept(window: Window, rng: Generator) -> Window:
     phase += rng.integers(0, 2, len(events)) / sweeps * (sweeps > 1)
     order = np.argsort(phase, kind="stable")[: np.count_nonzero(phase <= 1)]
     events = replace(events[order], t=(phase[order] * window.span_ns).astype(np.int64))
+    along = (events.x if axis else events.y) / window.size[1 - axis]
+    if len(along) < 100 or np.subtract(*np.percentile(along, [75, 25])) < 0.25:
+        return None  # A sweep over one small thing looks just like a small thing that moves.
     return replace(window, events=events, truth=np.zeros((4, *LABELS), np.float32))
 
 

@@ -77,13 +77,11 @@ def test_real_recordings(data, name):
 
 
 def test_sigma_knows_from_earlier_windows_whether_the_motion_is_steady():
-    def last_sigmas(offset):
-        events = sliding(offset, 0.25, 260)
-        cold = estimator()
-        cold.add(events)
-        return [np.nanmedian(result.sigma) for result in (estimates(events)[-1], cold.flush())]
-
-    streamed, cold = last_sigmas(lambda t: 150 * t)
-    assert streamed < 0.9 * cold
-    shaken, _ = last_sigmas(lambda t: 150 * t + 1.5 * np.sin(2 * np.pi * 11 * t))
-    assert shaken > 2 * streamed
+    even, cold = sliding(lambda t: 150 * t, 0.25, 260), estimator()
+    shaken = sliding(lambda t: 150 * t + 1.5 * np.sin(2 * np.pi * 8 * t), 0.25, 260)
+    cold.add(even)
+    assert np.nanmedian(estimates(even)[-1].sigma) < 0.9 * np.nanmedian(cold.flush().sigma)
+    results = estimates(shaken)
+    sigma = np.nanmean([result.sigma for result in results])
+    misses = [result.flow - (150 + 24 * np.pi * np.cos(16e-9 * np.pi * result.t_ns), 0) for result in results]
+    assert np.nanmean(np.linalg.norm(misses, axis=-1)) == pytest.approx(sigma, rel=0.3)

@@ -16,6 +16,7 @@ from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.window import moved_along
 
 AGES = (0.2, 0.4, 1.5)  # in windows, from middle to middle: the least, the best and the most that serves
+SHORTEST = 0.65  # of this window. While windows still grow, the earlier ones saw too little to judge by.
 STEP = 0.05  # windows between the motions that are kept
 FLOOR = 0.3  # This quantile of sigma is taken for the doubt that all places share.
 # Fitted on simulated rooms and streets: how much of that doubt is dropped, and how much of the bend's miss replaces it.
@@ -41,7 +42,8 @@ class History:
             self.clear()
             return None
         middle_ns = fit.end_ns - fit.span_ns // 2
-        ages = ((past, (middle_ns - past.middle_ns) / fit.span_ns) for past in self._kept)
+        peers = (past for past in self._kept if 2 * (past.end_ns - past.middle_ns) > SHORTEST * fit.span_ns)
+        ages = ((past, (middle_ns - past.middle_ns) / fit.span_ns) for past in peers)
         misses = [(abs(age - AGES[1]), past) for past, age in ages if AGES[0] < age < AGES[-1]]
         if not self._kept or fit.end_ns - self._kept[-1].end_ns > STEP * fit.span_ns:
             self._kept.append(Past(middle_ns, fit.end_ns, fit.fields.motion / np.float32(fit.span_ns)))

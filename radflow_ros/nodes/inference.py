@@ -105,7 +105,8 @@ class Inference:
 
     def _run(self) -> None:
         while True:
-            is_due = self._work.wait(_LULL_SECONDS if self._outputs.autopilot.is_flying else None)
+            may_fly = not self._publishing.done() or self._outputs.autopilot.is_flying
+            is_due = self._work.wait(_LULL_SECONDS if may_fly else None)
             if is_due:
                 self._work.clear()
             if self._stopping:

@@ -25,11 +25,11 @@ from radflow_ros.training.simulated import simulated_window
 
 CLIP = steady((160, 120), 0.1, shift=(45, -30))
 FP32, FP16, BOOL = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL
-# From the CUDA part of ONNX Runtime's docs/OperatorKernels.md (commit 008eeb9), at opset 18: the types of data that
-# each operator has a kernel for, as far as our graphs could want them. It has no Atan.
-_FLOATS = """Abs Add AveragePool BatchNormalization Clip Conv Div Erf Exp Floor Gemm Greater InstanceNormalization
-    LayerNormalization LeakyRelu Less LessOrEqual Log MatMul Max MaxPool Min Mul Neg Pad Pow Reciprocal ReduceMax
-    ReduceMean ReduceSum Relu Resize Sigmoid Softmax Softsign Sqrt Sub Tanh Where"""
+# From the CUDA part of ONNX Runtime's docs/OperatorKernels.md (commit 008eeb9) and, for DepthToSpace, its source.
+# The types of data that each operator has a kernel for at opset 18, as far as our graphs could want them.
+_FLOATS = """Abs Add AveragePool BatchNormalization Clip Conv DepthToSpace Div Erf Exp Floor Gemm Greater
+    InstanceNormalization LayerNormalization LeakyRelu Less LessOrEqual Log MatMul Max MaxPool Min Mul Neg Pad Pow
+    Reciprocal ReduceMax ReduceMean ReduceSum Relu Resize Sigmoid Softmax Softsign Sqrt Sub Tanh Where"""
 _ANY = "Cast Concat Expand Gather GatherElements Identity Slice Split Squeeze Transpose Unsqueeze"
 CUDA_KERNELS = {
     **dict.fromkeys(_FLOATS.split(), (FP32, FP16)),

@@ -20,7 +20,7 @@ SHORTEST = 0.65  # of this window. While windows still grow, the earlier ones sa
 STEP = 0.05  # windows between the motions that are kept
 FLOOR = 0.3  # This quantile of sigma is taken for the doubt that all places share.
 # Fitted on simulated rooms and streets: how much of that doubt is dropped, and how much of the bend's miss replaces it.
-DROPPED, ADDED = 0.6, 0.9
+DROPPED, ADDED = 0.75, 0.85
 
 
 class Past(NamedTuple):

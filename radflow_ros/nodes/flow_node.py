@@ -54,8 +54,8 @@ class FlowNode:
     def __enter__(self) -> FlowNode:
         log, model = self._node.get_logger(), self._inference.model
         log.info(f"starting the {model.precision} model on {model.device}; the very first start compiles for a while")
-        self._discovery.look(None)  # Topics must stand still between two looks, so the first comes before the wait.
         warm_up_decoders()
+        self._discovery.look(None)  # Topics must stand still between two looks. The rest of the warm-up is that wait.
         self._outputs.warm_up()
         self._inference.start()
         self._started_at = time.monotonic()

@@ -42,6 +42,7 @@ class Fit:
     trusted: float = 0.0  # the share of the newest events whose flow the network is confident of
     travel: tuple[float, float] = (0.0, 0.0)  # the median and the 90th percentile of their motion, in r_max
     weight: NDArray[np.int32] | None = None  # how many of those each cell of the motion has
+    activity: NDArray[np.int32] | None = None  # and how many of all the newest events
 
 
 class Fitter:
@@ -98,8 +99,8 @@ class Fitter:
         if weight.sum() < MIN_EVENTS:
             return Fit(*window)
         reach = np.maximum(travel, speed) + self.lengths(fields.bend) / 2  # Bends need less time.
-        median, high = weighted_quantiles(reach, weight, 0.5, 0.9)
-        return Fit(*window, fields, float(weight.sum() / len(newest)), (median, high), weight)
+        median, high = weighted_quantiles(np.asarray(reach, np.float32), weight, 0.5, 0.9)
+        return Fit(*window, fields, float(weight.sum() / len(newest)), (median, high), weight, activity)
 
     def lengths(self, field: Floats) -> Floats:
         x, y = field[0] * self._extent[0], field[1] * self._extent[1]

@@ -7,7 +7,7 @@ from itertools import cycle
 
 import numpy as np
 
-from radflow_ros.flow.fit import CONFIDENT, Fit, Fitter, event_counts
+from radflow_ros.flow.fit import CONFIDENT, Fit, Fitter
 from radflow_ros.flow.window import WindowPolicy
 
 SHORTER, LONGER = (1 / 6, 1 / 18), (5, 5)  # than the first window: tried in turn
@@ -52,10 +52,12 @@ class SecondWindow:
             self._wait_ns = WAIT_NS[0] if last else self._wait_ns
         return self._last
 
-    def _factors(self, first: Fit) -> tuple[float, float] | None:
+    @staticmethod
+    def _factors(first: Fit) -> tuple[float, float] | None:
         assert first.weight is not None
+        assert first.activity is not None
         served = first.weight > 0
-        left = event_counts(first.newest, self._fitter.size, served.shape) * ~served
+        left = first.activity - first.weight
         if left[left > DENSER * first.weight.sum() / served.sum()].sum() > CROWDED * len(first.newest):
             return SHORTER
         return LONGER if (1 - WIDESPREAD) * np.count_nonzero(left) > WIDESPREAD * served.sum() else None

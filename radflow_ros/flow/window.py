@@ -140,7 +140,7 @@ def _carried(fit: Fit, windows: float) -> Floats:
     """The fit's motion, speeded up as it was going to, and moved along with the scene."""
     assert fit.fields is not None
     motion = fit.fields.motion + min(1.5 * windows, 1) * fit.fields.bend
-    return moved_along(motion, motion * windows)
+    return moved_along(motion, motion * np.float32(windows))
 
 
 def moved_along(field: Floats, way: Floats) -> Floats:

@@ -164,7 +164,7 @@ class FlowEstimator:
             self._drops["thinned_windows"] += 1
         if hot := min(fit.count, fitter.max_events) - len(fit.events):
             self._drops["hot_pixel_events"] += hot
-        past, second = self._history.add(fit), self._second.fit(fit)
-        result = FlowResult(fit, self.size, settings.dense, self._restarted, dict(fitter.stage_seconds), past, second)
+        pasts, second = self._history.add(fit), self._second.fit(fit)
+        result = FlowResult(fit, self.size, settings.dense, self._restarted, dict(fitter.stage_seconds), pasts, second)
         self._unreported = self._restarted = False
         return result

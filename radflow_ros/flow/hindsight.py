@@ -1,26 +1,33 @@
-"""Sigma, with what earlier windows know.
+"""Flow and sigma, with what earlier windows know.
 
-From one window, the network cannot tell speeding up from vibration, and so adds the same doubt everywhere. How the
-motion has changed since an earlier window shows whether the bend that it gave is right.
+From one window, the network cannot tell speeding up from vibration. So it gives a cautious bend, the step from the
+window's mean motion to its last velocity, and adds the same doubt everywhere. How the motion has changed since
+earlier windows shows by how much that bend missed.
 """
 
 from __future__ import annotations
 
 from collections import deque
+from functools import cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from radflow_ros.flow.fit import Fit, weighted_quantiles
 from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.window import moved_along
 
-AGES = (0.2, 0.4, 1.5)  # in windows, from middle to middle: the least, the best and the most that serves
+# Ages of the two earlier windows, in windows from middle to middle: the least, the best and the most that serves.
+NEAR, FAR = (0.2, 0.4, 1.5), (0.7, 1.0, 2.0)
 SHORTEST = 0.65  # of this window. While windows still grow, the earlier ones saw too little to judge by.
 STEP = 0.05  # windows between the motions that are kept
 FLOOR = 0.3  # This quantile of sigma is taken for the doubt that all places share.
 # Fitted on simulated rooms and streets: how much of that doubt is dropped, and how much of the bend's miss replaces it.
 DROPPED, ADDED = 0.75, 0.85
+REACH = 5.0  # cells. Only a miss that so wide a neighbourhood shares is made good,
+LARGEST = 0.25  # and only up to about this share of the motion: more is a jolt, or an earlier window that was wrong.
 
 
 class Past(NamedTuple):
@@ -31,35 +38,75 @@ class Past(NamedTuple):
 
 class History:
     def __init__(self) -> None:
-        self._kept: deque[Past] = deque(maxlen=round(AGES[-1] / STEP))
+        self._kept: deque[Past] = deque(maxlen=round(FAR[-1] / STEP))
 
     def clear(self) -> None:
         self._kept.clear()
 
-    def add(self, fit: Fit) -> Past | None:
-        """Returns the earlier window to set this one against."""
+    def add(self, fit: Fit) -> tuple[Past, ...]:
+        """Returns the earlier windows to set this one against: none, the near one, or that and the far one."""
         if fit.fields is None:
             self.clear()
-            return None
+            return ()
         middle_ns = fit.end_ns - fit.span_ns // 2
         peers = (past for past in self._kept if 2 * (past.end_ns - past.middle_ns) > SHORTEST * fit.span_ns)
-        ages = ((past, (middle_ns - past.middle_ns) / fit.span_ns) for past in peers)
-        misses = [(abs(age - AGES[1]), past) for past, age in ages if AGES[0] < age < AGES[-1]]
+        aged = [((middle_ns - past.middle_ns) / fit.span_ns, past) for past in peers]
         if not self._kept or fit.end_ns - self._kept[-1].end_ns > STEP * fit.span_ns:
             self._kept.append(Past(middle_ns, fit.end_ns, fit.fields.motion / np.float32(fit.span_ns)))
-        return min(misses, key=lambda pair: pair[0])[1] if misses else None
+        chosen = []
+        for least, best, most in (NEAR, FAR):
+            if serving := [(abs(age - best), past) for age, past in aged if least < age < most]:
+                chosen.append(min(serving, key=lambda pair: pair[0])[1])
+        return tuple(chosen)
 
 
-def sigma_in_hindsight(fit: Fit, past: Past | None, extent: Floats) -> Floats:
-    """Of a fit with fields. As the model's: (1, rows, columns), in r_max a window."""
-    fields, span_ns = fit.fields, fit.span_ns
+def in_hindsight(fit: Fit, pasts: tuple[Past, ...], extent: Floats) -> tuple[Floats, Floats]:
+    """The flow and sigma of a fit with fields, in their shapes and units."""
+    fields, to_r_max = fit.fields, extent[:, None, None]
     assert fields is not None
-    if past is None or fit.weight is None:
-        return fields.sigma
-    earlier = moved_along(past.velocity * np.float32(span_ns), fields.motion * ((fit.end_ns - past.end_ns) / span_ns))
-    age = (fit.end_ns - span_ns // 2 - past.middle_ns) / span_ns
-    x, y = ((fields.motion - earlier) / (2 * age) - fields.bend) * extent[:, None, None]
-    (miss,) = weighted_quantiles(np.sqrt(x * x + y * y), fit.weight, 0.5)
+    if not pasts or fit.weight is None:
+        return fields.flow, fields.sigma
+    near, *far = (_miss(fit, past) * to_r_max for past in pasts)
+    (typical,) = weighted_quantiles(np.sqrt(_square(near)), fit.weight, 0.5)
     (floor,) = weighted_quantiles(fields.coarse_sigma, fit.weight, FLOOR)
     own = fields.sigma - DROPPED * np.minimum(fields.sigma, floor)
-    return np.sqrt(own * own + (ADDED * miss) ** 2)
+    sigma = np.sqrt(own * own + (ADDED * typical) ** 2)
+    if not far:
+        return fields.flow, sigma
+    weight = np.sqrt(fit.weight, dtype=np.float32) / np.square(1 + _square(near) / (4 * typical**2 + 1e-12))
+    step = _lasting_part(near, far[0], fields.bend * to_r_max, fields.motion * to_r_max, weight) / to_r_max
+    return fields.flow + np.array([cv2.resize(part, fields.flow.shape[:0:-1]) for part in step]), sigma
+
+
+def _miss(fit: Fit, past: Past) -> Floats:
+    """The bend that an even change of speed since the earlier window would give, less the network's."""
+    fields, span_ns = fit.fields, fit.span_ns
+    assert fields is not None
+    earlier = moved_along(past.velocity * np.float32(span_ns), fields.motion * ((fit.end_ns - past.end_ns) / span_ns))
+    age = (fit.end_ns - span_ns // 2 - past.middle_ns) / span_ns
+    return (fields.motion - earlier) / np.float32(2 * age) - fields.bend
+
+
+def _lasting_part(near: Floats, far: Floats, bend: Floats, motion: Floats, weight: NDArray[np.floating]) -> Floats:
+    """Of the near miss: what a neighbourhood shares, the far one confirms, and carries on the network's own bend."""
+    planes = np.array([*near, *far, *bend, _square(near), _square(motion), np.ones_like(weight)]) * weight
+    sums = _smoothing(weight.shape[0]) @ planes @ _smoothing(weight.shape[1])
+    means = sums[:-1] / (sums[-1] + 1e-3)
+    near, far, bend, (scatter, travel) = means.reshape(4, *near.shape)
+    size, whole = _square(near) + 1e-12, bend + near
+    shared = np.minimum(1.2 * size / (scatter + 1e-12), 1)
+    confirmed = size / (size + _square(near - far))
+    cosine = (bend * whole).sum(axis=0) / np.sqrt(_square(bend) * _square(whole) + 1e-24)
+    modest = 1 / (1 + np.square(size / (LARGEST**2 * travel + 1e-12)))
+    return np.asarray(near * (shared * confirmed * np.clip(cosine + 0.2, 0, 1) * modest), np.float32)
+
+
+@cache
+def _smoothing(cells: int) -> Floats:
+    """A Gaussian blur along one axis, as a matrix. Its tails are held above subnormal numbers, which are slow."""
+    apart = np.subtract.outer(np.arange(cells), np.arange(cells))
+    return np.exp(-np.minimum(np.square(apart / REACH) / 2, 20), dtype=np.float32)
+
+
+def _square(field: Floats) -> Floats:
+    return np.asarray(field[0] * field[0] + field[1] * field[1])

@@ -85,3 +85,14 @@ def test_sigma_knows_from_earlier_windows_whether_the_motion_is_steady():
     sigma = np.nanmean([result.sigma for result in results])
     misses = [result.flow - (150 + 24 * np.pi * np.cos(16e-9 * np.pi * result.t_ns), 0) for result in results]
     assert np.nanmean(np.linalg.norm(misses, axis=-1)) == pytest.approx(sigma, rel=0.3)
+
+
+def test_flow_knows_from_earlier_windows_how_the_speed_changes():
+    events = sliding(lambda t: 150 * t + 15 * np.sin(5 * t), 0.75, 230)
+    errors = []
+    for streamed in estimates(events)[15::5]:
+        cold, truth = estimator(), (150 + 75 * np.cos(5e-9 * streamed.t_ns), 0)
+        cold.add(events[events.t <= streamed.t_ns])
+        errors.append([relative_error(result, truth) for result in (streamed, cold.flush())])
+    with_history, without = np.mean(errors, axis=0)
+    assert with_history < 0.85 * without

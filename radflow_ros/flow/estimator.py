@@ -159,7 +159,7 @@ class FlowEstimator:
         settings, fitter = self.settings, self._fitter
         fitter.max_events = settings.max_window_events
         fitter.stage_seconds.clear()
-        fit = self._policy.fit(end_ns)
+        fit = self._policy.fit(end_ns, self._second.takes_from)
         if fit.count > fitter.max_events:
             self._drops["thinned_windows"] += 1
         if hot := min(fit.count, fitter.max_events) - len(fit.events):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -55,15 +56,16 @@ class Fitter:
         self._measurer = Measurer(model.grid) if model.measures and isinstance(model.grid, Grid) else None
         self._clock = 0.0
         self._slowest: Floats | float = 0.0
+        self._fastest = math.inf
 
     @contextmanager
-    def only_above(self, speeds: Floats) -> Iterator[None]:
-        """Meanwhile, fits are confident only of flow above these speeds, in r_max a ns for each cell of the motion."""
-        self._slowest = speeds
+    def only_between(self, slowest: Floats | float, fastest: float = math.inf) -> Iterator[None]:
+        """Meanwhile, fits are confident only of such speeds, in r_max a ns. `slowest` may differ from cell to cell."""
+        self._slowest, self._fastest = slowest, fastest
         try:
             yield
         finally:
-            self._slowest = 0.0
+            self._slowest, self._fastest = 0.0, math.inf
 
     def fit(self, end_ns: int, span_ns: int, prior: Floats | None, least_rounds: int, most_rounds: int) -> Fit:
         self._clock, start_ns = time.perf_counter(), end_ns - span_ns
@@ -89,7 +91,8 @@ class Fitter:
             travel, step = self.lengths(fields.motion), self.lengths(fields.motion - prior)
             speed = self.lengths(fields.coarse_flow)
             least = np.maximum(least_speed(fields.coarse_sigma[0]), SLOWED * travel)
-            fields.confidence[0, speed < np.maximum(least, self._slowest * span_ns)] = 0
+            least = np.maximum(least, self._slowest * span_ns)
+            fields.confidence[0, (speed < least) | (speed > self._fastest * span_ns)] = 0
             weight = activity * (fields.confidence[0] > CONFIDENT)
             prior = fields.motion
             self._lap("network")

@@ -3,6 +3,7 @@ distance: one model then serves every speed."""
 
 from __future__ import annotations
 
+import math
 from itertools import cycle
 
 import cv2
@@ -37,15 +38,12 @@ class WindowPolicy:
 
     def reset(self) -> None:
         self._last: Fit | None = None
-        self._shortest: tuple[int | None, int] = (
-            None,
-            0,
-        )  # a window's end, and the shortest span for it, once that was needed
+        self._shortest: tuple[int | None, int] = (None, 0)  # a window's end, and the shortest span for it
         self._searched_ns = 0
         self._factors = cycle(COLD_FACTORS)
 
-    def fit(self, end_ns: int) -> Fit:
-        """The best fit of a window that ends at `end_ns`."""
+    def fit(self, end_ns: int, fastest: float = math.inf) -> Fit:
+        """The best fit of a window that ends at `end_ns`. Another one has the flow above `fastest`, in r_max a ns."""
         last = self._last
         if not len(self._buffer) or end_ns - self._buffer.oldest_ns < self._least_ns:
             return self._fitter.fit(end_ns, self._least_ns, None, 0, 0)
@@ -55,12 +53,13 @@ class WindowPolicy:
             # A still camera would pay for the whole search at every estimate, so it tries one window each time.
             fit = self._search(end_ns, COLD_FACTORS if self._stirred(last.end_ns, end_ns) else (next(self._factors),))
         else:
-            fit = self.follow(last, end_ns)
+            with self._fitter.only_between(0, fastest):
+                fit = self.follow(last, end_ns)
             if fit.trusted < LOST * last.trusted:
                 fit = _better(fit, self._search(end_ns, COLD_FACTORS[:2]))
             elif fit.trusted < 0.7 * last.trusted:  # The motion has changed, and the window still holds the old.
                 fit = _better(fit, self._cold(end_ns, self._allowed(end_ns, fit.span_ns / 3)))
-            elif fit.trusted < GOOD and end_ns - self._searched_ns > DOUBT_NS:
+            elif fit.trusted < GOOD and fastest == math.inf and end_ns - self._searched_ns > DOUBT_NS:
                 fit = _better(fit, self._cold(end_ns, self._cold_span(end_ns, next(self._factors))))
         self._last = fit
         return fit

@@ -15,8 +15,7 @@ from radflow_ros.flow.fit import Fitter
 from radflow_ros.flow.hindsight import History
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.flow.runtime import Model, load_model
-from radflow_ros.flow.second_window import SecondWindow
-from radflow_ros.flow.window import WindowPolicy
+from radflow_ros.flow.window_pair import WindowPair
 from radflow_ros.settings import Settings
 
 BUFFER_EVENTS = 4_000_000  # 52 MB
@@ -40,8 +39,7 @@ class FlowEstimator:
         self._busy = threading.Lock()  # guards all that follows
         self._buffer = RingBuffer(BUFFER_EVENTS)
         self._fitter = Fitter(self.size, self._model, self._buffer, self.settings.max_window_events)
-        self._policy = WindowPolicy(self._fitter)
-        self._second, self._history = SecondWindow(self._fitter), History()
+        self._windows, self._history = WindowPair(self._fitter), History()
         self._unreported = self._restarted = False
 
     @property
@@ -150,8 +148,7 @@ class FlowEstimator:
 
     def _restart(self) -> None:
         self._buffer.clear()
-        self._policy.reset()
-        self._second.reset()
+        self._windows.reset()
         self._history.clear()
         self._unreported, self._restarted = False, True
 
@@ -159,12 +156,12 @@ class FlowEstimator:
         settings, fitter = self.settings, self._fitter
         fitter.max_events = settings.max_window_events
         fitter.stage_seconds.clear()
-        fit = self._policy.fit(end_ns, self._second.takes_from)
+        fit, second = self._windows.fit(end_ns)
         if fit.count > fitter.max_events:
             self._drops["thinned_windows"] += 1
         if hot := min(fit.count, fitter.max_events) - len(fit.events):
             self._drops["hot_pixel_events"] += hot
-        pasts, second = self._history.add(fit), self._second.fit(fit)
+        pasts = self._history.add(fit)
         result = FlowResult(fit, self.size, settings.dense, self._restarted, dict(fitter.stage_seconds), pasts, second)
         self._unreported = self._restarted = False
         return result

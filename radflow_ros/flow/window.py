@@ -37,14 +37,14 @@ class WindowPolicy:
         self.reset()
 
     def reset(self) -> None:
-        self._last: Fit | None = None
+        self.last: Fit | None = None
         self._shortest: tuple[int | None, int] = (None, 0)  # a window's end, and the shortest span for it
         self._searched_ns = 0
         self._factors = cycle(COLD_FACTORS)
 
     def fit(self, end_ns: int, fastest: float = math.inf) -> Fit:
         """The best fit of a window that ends at `end_ns`. Another one has the flow above `fastest`, in r_max a ns."""
-        last = self._last
+        last = self.last
         if not len(self._buffer) or end_ns - self._buffer.oldest_ns < self._least_ns:
             return self._fitter.fit(end_ns, self._least_ns, None, 0, 0)
         if last is None:
@@ -61,7 +61,7 @@ class WindowPolicy:
                 fit = _better(fit, self._cold(end_ns, self._allowed(end_ns, fit.span_ns / 3)))
             elif fit.trusted < GOOD and fastest == math.inf and end_ns - self._searched_ns > DOUBT_NS:
                 fit = _better(fit, self._cold(end_ns, self._cold_span(end_ns, next(self._factors))))
-        self._last = fit
+        self.last = fit
         return fit
 
     def attempt(self, end_ns: int, span_ns: float) -> Fit:

@@ -11,9 +11,10 @@ import numpy as np
 
 from radflow_ros.events.flicker import LONGEST_PERIOD_NS, flicker_period_ns
 from radflow_ros.flow.fit import Fit, Fitter
-from radflow_ros.flow.grid import Floats
+from radflow_ros.flow.grid import Floats, r_max
 
 MIN_SPAN_NS, MAX_SPAN_NS = 200_000, 500_000_000
+LARGE = 400  # px of r_max. The longest span grows with larger sensors, so that they see as few px/s as this one.
 ROW_NS = 2000  # at least, for each row. A busy sensor is read in sweeps, and a part of one sweep looks like motion.
 TRAVEL = (0.055, 0.10)  # r_max a window: the aim for the median, and the limit for the 90th percentile
 GROWTH = 1.25  # of the span, from one estimate to the next
@@ -34,6 +35,7 @@ class WindowPolicy:
     def __init__(self, fitter: Fitter) -> None:
         self._fitter, self._buffer = fitter, fitter.buffer
         self._least_ns = max(MIN_SPAN_NS, ROW_NS * fitter.size[1])
+        self._most_ns = int(MAX_SPAN_NS * max(r_max(fitter.size) / LARGE, 1))
         self.reset()
 
     def reset(self) -> None:
@@ -94,7 +96,7 @@ class WindowPolicy:
 
     def _cold_span(self, end_ns: int, factor: float) -> int:
         width, height = self._fitter.size
-        count = min(COLD_EVENTS * width * height, self._buffer.count(end_ns - MAX_SPAN_NS, end_ns))
+        count = min(COLD_EVENTS * width * height, self._buffer.count(end_ns - self._most_ns, end_ns))
         return self._span_of(end_ns, count * factor)
 
     def _corrected(self, fit: Fit) -> Fit:
@@ -123,7 +125,7 @@ class WindowPolicy:
             if self._shortest[0] != end_ns:
                 self._shortest = end_ns, max(FLICKER_CYCLES * flicker_period_ns(self._buffer, end_ns), self._least_ns)
             span_ns = max(span_ns, self._shortest[1])
-        return int(min(span_ns, MAX_SPAN_NS, end_ns - self._buffer.oldest_ns))
+        return int(min(span_ns, self._most_ns, end_ns - self._buffer.oldest_ns))
 
 
 def _better(incumbent: Fit, challenger: Fit) -> Fit:

@@ -32,6 +32,10 @@ def test_right_and_down_at_any_speed_and_size(size, shift):
     check(size, min(0.5, size[0] / 25 / max(shift)), 0.08, shift=shift)
 
 
+def test_ten_pixels_a_second_on_the_largest_sensor():
+    check((1280, 720), 1, 0.08, shift=(8, -6))
+
+
 @pytest.mark.parametrize(
     "motion", [{"shift": (-3000, 0)}, {"shift": (0, -30)}, {"zoom": 1}, {"zoom": -20}, {"turn": 0.3}, {"turn": -20}]
 )

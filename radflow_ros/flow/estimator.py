@@ -12,7 +12,7 @@ from radflow_ros.events.batch import NS_PER_S, Events, Size, checked_size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.timeline import Stretch, Timeline
 from radflow_ros.flow.fit import Fitter
-from radflow_ros.flow.hindsight import History
+from radflow_ros.flow.hindsight import Hindsight
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.flow.runtime import Model, load_model
 from radflow_ros.flow.window_pair import WindowPair
@@ -39,7 +39,7 @@ class FlowEstimator:
         self._busy = threading.Lock()  # guards all that follows
         self._buffer = RingBuffer(BUFFER_EVENTS)
         self._fitter = Fitter(self.size, self._model, self._buffer, self.settings.max_window_events)
-        self._windows, self._history = WindowPair(self._fitter), History()
+        self._windows, self._hindsight = WindowPair(self._fitter), Hindsight(self.size)
         self._unreported = self._restarted = False
 
     @property
@@ -149,7 +149,7 @@ class FlowEstimator:
     def _restart(self) -> None:
         self._buffer.clear()
         self._windows.reset()
-        self._history.clear()
+        self._hindsight.clear()
         self._unreported, self._restarted = False, True
 
     def _estimate(self, end_ns: int) -> FlowResult:
@@ -161,7 +161,8 @@ class FlowEstimator:
             self._drops["thinned_windows"] += 1
         if hot := min(fit.count, fitter.max_events) - len(fit.events):
             self._drops["hot_pixel_events"] += hot
-        pasts = self._history.add(fit)
-        result = FlowResult(fit, self.size, settings.dense, self._restarted, dict(fitter.stage_seconds), pasts, second)
+        fit = self._hindsight.review(fit)
+        fitter.lap("network")
+        result = FlowResult(fit, self.size, settings.dense, self._restarted, dict(fitter.stage_seconds), second)
         self._unreported = self._restarted = False
         return result

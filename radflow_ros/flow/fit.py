@@ -72,7 +72,7 @@ class Fitter:
         events = self._without_hot_pixels(self.buffer.window(start_ns, end_ns, self.max_events))
         newest = events[int(events.t.searchsorted(end_ns - int(NEWEST * span_ns))) :]
         window = end_ns, span_ns, self.buffer.count(start_ns, end_ns), events, newest
-        self._lap("buffer")
+        self.lap("buffer")
         if not MIN_EVENTS <= len(newest) < len(events) or _fell_silent(events, end_ns, span_ns) or not most_rounds:
             return Fit(*window)
         inputs = {"voxel": self._voxeliser.evened(events, start_ns, end_ns), "extent": self._extent}
@@ -80,11 +80,11 @@ class Fitter:
             self._measurer.load(inputs["voxel"], self._extent)
         prior = np.zeros((2, *self._model.field_shape), np.float32) if prior is None else prior
         activity = event_counts(newest, self.size, prior.shape[1:])
-        self._lap("voxel")
+        self.lap("voxel")
         for done in range(1, most_rounds + 1):
             if self._measurer:
                 inputs[MEASURED] = self._measurer(prior)[: self._model.measures]
-                self._lap("measure")
+                self.lap("measure")
             fields = self._model.run(prior=prior, **inputs)
             if not all(np.isfinite(field).all() for field in fields):
                 raise RadflowError("the model gave values that are not numbers: train or export it again")
@@ -95,7 +95,7 @@ class Fitter:
             fields.confidence[0, (speed < least) | (speed > self._fastest * span_ns)] = 0
             weight = activity * (fields.confidence[0] > CONFIDENT)
             prior = fields.motion
-            self._lap("network")
+            self.lap("network")
             settled = done >= least_rounds and (weight * step).sum() <= SETTLED * (weight * travel).sum()
             if settled or not self._model.takes_prior:
                 break
@@ -109,7 +109,7 @@ class Fitter:
         x, y = field[0] * self._extent[0], field[1] * self._extent[1]
         return np.sqrt(x * x + y * y)
 
-    def _lap(self, stage: str) -> None:
+    def lap(self, stage: str) -> None:
         before, self._clock = self._clock, time.perf_counter()
         self.stage_seconds[stage] += self._clock - before
 

@@ -7,7 +7,10 @@ earlier windows shows by how much that bend missed.
 
 from __future__ import annotations
 
+import math
 from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -15,8 +18,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from radflow_ros.events.batch import Size
 from radflow_ros.flow.fit import Fit, weighted_quantiles
-from radflow_ros.flow.grid import Floats
+from radflow_ros.flow.grid import Floats, extent
 from radflow_ros.flow.window import moved_along
 
 # Ages of the two earlier windows, in windows from middle to middle: the least, the best and the most that serves.
@@ -24,8 +28,10 @@ NEAR, FAR = (0.2, 0.4, 1.5), (0.7, 1.0, 2.0)
 SHORTEST = 0.65  # of this window. While windows still grow, the earlier ones saw too little to judge by.
 STEP = 0.05  # windows between the motions that are kept
 FLOOR = 0.3  # This quantile of sigma is taken for the doubt that all places share.
-# Fitted on simulated rooms and streets: how much of that doubt is dropped, and how much of the bend's miss replaces it.
-DROPPED, ADDED = 0.75, 0.85
+# Fitted on simulation: how much of that doubt is dropped, and how much of the bend's miss replaces it;
+DROPPED, ADDED = 0.7, 0.8
+MEMORY = 0.5  # over how many windows that miss is averaged;
+UNAIDED = 1.25  # and the factor on sigma without an earlier window, as after a start or a jolt.
 REACH = 5.0  # cells. Only a miss that so wide a neighbourhood shares is made good,
 LARGEST = 0.25  # and only up to about this share of the motion: more is a jolt, or an earlier window that was wrong.
 
@@ -36,46 +42,56 @@ class Past(NamedTuple):
     velocity: Floats  # the window's motion, in sensor sides a ns
 
 
-class History:
-    def __init__(self) -> None:
+class Hindsight:
+    def __init__(self, size: Size) -> None:
+        self._to_r_max = extent(size)[:, None, None]
         self._kept: deque[Past] = deque(maxlen=round(FAR[-1] / STEP))
+        self.clear()
 
     def clear(self) -> None:
         self._kept.clear()
+        self._usual: tuple[int, float] | None = None  # a window's end, and the recent misses' mean in r_max a ns
 
-    def add(self, fit: Fit) -> tuple[Past, ...]:
-        """Returns the earlier windows to set this one against: none, the near one, or that and the far one."""
-        if fit.fields is None:
+    def review(self, fit: Fit) -> Fit:
+        """The same fit with a better flow and sigma. Give it each of a stream's fits, in order."""
+        fields, to_r_max = fit.fields, self._to_r_max
+        if fields is None or fit.weight is None:
             self.clear()
-            return ()
+            return fit
+        misses = [_miss(fit, past) * to_r_max for past in self._peers(fit)]
+        if not self._kept or fit.end_ns - self._kept[-1].end_ns > STEP * fit.span_ns:
+            self._kept.append(Past(fit.end_ns - fit.span_ns // 2, fit.end_ns, fields.motion / np.float32(fit.span_ns)))
+        if not misses:
+            usual = self._usual[1] * fit.span_ns if self._usual else 0
+            sigma = np.sqrt(np.square(UNAIDED * fields.sigma) + (ADDED * usual) ** 2)
+            return replace(fit, fields=replace(fields, sigma=sigma))
+        (near, *far), flow = misses, fields.flow
+        (typical,) = weighted_quantiles(np.sqrt(_square(near)), fit.weight, 0.5)
+        (floor,) = weighted_quantiles(fields.coarse_sigma, fit.weight, FLOOR)
+        own = fields.sigma - DROPPED * np.minimum(fields.sigma, floor)
+        sigma = np.sqrt(own * own + (ADDED * self._usual_miss(fit, typical)) ** 2)
+        if far:
+            weight = np.sqrt(fit.weight, dtype=np.float32) / np.square(1 + _square(near) / (4 * typical**2 + 1e-12))
+            step = _lasting_part(near, far[0], fields.bend * to_r_max, fields.motion * to_r_max, weight) / to_r_max
+            flow = flow + np.array([cv2.resize(part, flow.shape[:0:-1]) for part in step])
+        return replace(fit, fields=replace(fields, flow=flow, sigma=sigma))
+
+    def _peers(self, fit: Fit) -> Iterator[Past]:
+        """The earlier windows to set this one against: none, the near one, or that and the far one."""
         middle_ns = fit.end_ns - fit.span_ns // 2
         peers = (past for past in self._kept if 2 * (past.end_ns - past.middle_ns) > SHORTEST * fit.span_ns)
         aged = [((middle_ns - past.middle_ns) / fit.span_ns, past) for past in peers]
-        if not self._kept or fit.end_ns - self._kept[-1].end_ns > STEP * fit.span_ns:
-            self._kept.append(Past(middle_ns, fit.end_ns, fit.fields.motion / np.float32(fit.span_ns)))
-        chosen = []
         for least, best, most in (NEAR, FAR):
             if serving := [(abs(age - best), past) for age, past in aged if least < age < most]:
-                chosen.append(min(serving, key=lambda pair: pair[0])[1])
-        return tuple(chosen)
+                yield min(serving, key=lambda pair: pair[0])[1]
 
-
-def in_hindsight(fit: Fit, pasts: tuple[Past, ...], extent: Floats) -> tuple[Floats, Floats]:
-    """The flow and sigma of a fit with fields, in their shapes and units."""
-    fields, to_r_max = fit.fields, extent[:, None, None]
-    assert fields is not None
-    if not pasts or fit.weight is None:
-        return fields.flow, fields.sigma
-    near, *far = (_miss(fit, past) * to_r_max for past in pasts)
-    (typical,) = weighted_quantiles(np.sqrt(_square(near)), fit.weight, 0.5)
-    (floor,) = weighted_quantiles(fields.coarse_sigma, fit.weight, FLOOR)
-    own = fields.sigma - DROPPED * np.minimum(fields.sigma, floor)
-    sigma = np.sqrt(own * own + (ADDED * typical) ** 2)
-    if not far:
-        return fields.flow, sigma
-    weight = np.sqrt(fit.weight, dtype=np.float32) / np.square(1 + _square(near) / (4 * typical**2 + 1e-12))
-    step = _lasting_part(near, far[0], fields.bend * to_r_max, fields.motion * to_r_max, weight) / to_r_max
-    return fields.flow + np.array([cv2.resize(part, fields.flow.shape[:0:-1]) for part in step]), sigma
+    def _usual_miss(self, fit: Fit, miss: float) -> float:
+        """Both are in r_max a window. Vibration lasts, though one window may miss by little."""
+        if self._usual:
+            end_ns, usual = self._usual
+            miss += (usual * fit.span_ns - miss) * math.exp(-abs(fit.end_ns - end_ns) / (MEMORY * fit.span_ns))
+        self._usual = fit.end_ns, miss / fit.span_ns
+        return miss
 
 
 def _miss(fit: Fit, past: Past) -> Floats:

@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from radflow_ros.events.batch import NS_PER_S, Size
 from radflow_ros.flow.fit import CONFIDENT, Fit, event_counts
-from radflow_ros.flow.grid import Floats, extent, r_max
-from radflow_ros.flow.hindsight import Past, in_hindsight
+from radflow_ros.flow.grid import Floats, r_max
 from radflow_ros.flow.window import TRAVEL
 from radflow_ros.jit import kernel
 
@@ -29,7 +28,6 @@ class FlowResult:
         dense: bool,
         restarted: bool,
         stage_seconds: dict[str, float],
-        pasts: tuple[Past, ...] = (),
         second: Fit | None = None,
     ) -> None:
         self.t_ns = fit.end_ns  # the window's end, on the events' clock
@@ -39,7 +37,7 @@ class FlowResult:
         self.restarted = restarted  # This is the first estimate since time jumped.
         self.stage_seconds = stage_seconds
         self.size = size
-        self._fit, self._fields, self._pasts, self._dense = fit, fit.fields, pasts, dense
+        self._fields, self._dense = fit.fields, dense
         self._second = second and FlowResult(second, size, dense, restarted, {})
 
     @cached_property
@@ -68,15 +66,11 @@ class FlowResult:
         return values[:, :2], values[:, 2], valid
 
     @cached_property
-    def _reviewed(self) -> tuple[Floats, Floats]:
-        return in_hindsight(self._fit, self._pasts, extent(self.size))
-
-    @cached_property
     def _coarse_flow(self) -> Floats:
         """(2, *EVIDENCE) in px/s."""
         if self._fields is None:
             return np.zeros((2, *EVIDENCE), np.float32)
-        flow = self._coarse(self._reviewed[0], self.size)
+        flow = self._coarse(self._fields.flow, self.size)
         return np.where(self._second._evidence, self._second._coarse_flow, flow) if self._second else flow
 
     @cached_property
@@ -84,7 +78,7 @@ class FlowResult:
         """(1, *EVIDENCE) in px/s."""
         if self._fields is None:  # Nothing was seen to move, but anything that the window could have shown may have.
             return self._coarse(np.full((1, 1, 1), TRAVEL[0], np.float32), [r_max(self.size)])
-        sigma = self._coarse(self._reviewed[1], [r_max(self.size)])
+        sigma = self._coarse(self._fields.sigma, [r_max(self.size)])
         return np.where(self._second._evidence, self._second._coarse_sigma, sigma) if self._second else sigma
 
     @cached_property

@@ -13,6 +13,7 @@ from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.timeline import Stretch, Timeline
 from radflow_ros.flow.fit import Fitter
 from radflow_ros.flow.hindsight import Hindsight
+from radflow_ros.flow.hindsight import warm_up as warm_up_hindsight
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.flow.runtime import Model, load_model
 from radflow_ros.flow.window_pair import WindowPair
@@ -110,6 +111,7 @@ class FlowEstimator:
         spare.add(Events.of(np.arange(count) * 1000, x, y, np.ones(count)))
         uneven = rng.normal(0, 0.02, (2, *self._model.field_shape)).astype(np.float32)  # so that rivals are tried
         spare._fitter.fit(count * 1000, count * 1000, uneven, 1, 1)
+        warm_up_hindsight()
 
     @property
     def _period_ns(self) -> int:

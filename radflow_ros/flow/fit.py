@@ -16,6 +16,7 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.hot_pixels import HotPixelFilter
+from radflow_ros.flow.cells import weighted_quantile
 from radflow_ros.flow.cpu.measurer import Measurer
 from radflow_ros.flow.grid import Floats, Grid, extent
 from radflow_ros.flow.model_file import MEASURED
@@ -102,7 +103,7 @@ class Fitter:
         if weight.sum() < MIN_EVENTS:
             return Fit(*window)
         reach = np.maximum(travel, speed) + self.lengths(fields.bend) / 2  # Bends need less time.
-        median, high = weighted_quantiles(np.asarray(reach, np.float32), weight, 0.5, 0.9)
+        median, high = (weighted_quantile(np.asarray(reach, np.float32), weight, share) for share in (0.5, 0.9))
         return Fit(*window, fields, float(weight.sum() / len(newest)), (median, high), weight, activity)
 
     def lengths(self, field: Floats) -> Floats:
@@ -117,12 +118,6 @@ class Fitter:
 def least_speed(sigma: Floats) -> Floats:
     """Of a flow that is reported. Both are in r_max a window."""
     return sigma + np.minimum(2 * sigma, np.float32(DRIFT))
-
-
-def weighted_quantiles(values: Floats, weight: NDArray[np.int32], *shares: float) -> list[float]:
-    order = values.argsort(axis=None)
-    below = weight.ravel()[order].cumsum()
-    return values.ravel()[order[below.searchsorted(np.multiply(shares, below[-1]))]].tolist()
 
 
 def _fell_silent(events: Events, end_ns: int, span_ns: int) -> bool:

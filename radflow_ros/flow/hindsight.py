@@ -19,10 +19,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import Size
-from radflow_ros.flow.fit import Fit, weighted_quantiles
+from radflow_ros.flow.cells import moved_along, weighted_quantile
+from radflow_ros.flow.fit import Fit
 from radflow_ros.flow.grid import Floats, extent
-from radflow_ros.flow.window import moved_along
+from radflow_ros.jit import kernel
 
+F = np.float32
 # Ages of the two earlier windows, in windows from middle to middle: the least, the best and the most that serves.
 NEAR, FAR = (0.2, 0.4, 1.5), (0.7, 1.0, 2.0)
 SHORTEST = 0.65  # of this window. While windows still grow, the earlier ones saw too little to judge by.
@@ -66,13 +68,13 @@ class Hindsight:
             sigma = np.sqrt(np.square(UNAIDED * fields.sigma) + (ADDED * usual) ** 2)
             return replace(fit, fields=replace(fields, sigma=sigma))
         (near, *far), flow = misses, fields.flow
-        (typical,) = weighted_quantiles(np.sqrt(_square(near)), fit.weight, 0.5)
-        (floor,) = weighted_quantiles(fields.coarse_sigma, fit.weight, FLOOR)
+        typical = weighted_quantile(np.sqrt(near[0] * near[0] + near[1] * near[1]), fit.weight, 0.5)
+        floor = weighted_quantile(fields.coarse_sigma[0], fit.weight, FLOOR)
         own = fields.sigma - DROPPED * np.minimum(fields.sigma, floor)
         sigma = np.sqrt(own * own + (ADDED * self._usual_miss(fit, typical)) ** 2)
         if far:
-            weight = np.sqrt(fit.weight, dtype=np.float32) / np.square(1 + _square(near) / (4 * typical**2 + 1e-12))
-            step = _lasting_part(near, far[0], fields.bend * to_r_max, fields.motion * to_r_max, weight) / to_r_max
+            planes = _weighted(near, far[0], fields.bend * to_r_max, fields.motion * to_r_max, fit.weight, typical)
+            step = _lasting_part(_smoothing(planes.shape[1]) @ planes @ _smoothing(planes.shape[2])) / to_r_max
             flow = flow + np.array([cv2.resize(part, flow.shape[:0:-1]) for part in step])
         return replace(fit, fields=replace(fields, flow=flow, sigma=sigma))
 
@@ -103,18 +105,40 @@ def _miss(fit: Fit, past: Past) -> Floats:
     return (fields.motion - earlier) / np.float32(2 * age) - fields.bend
 
 
-def _lasting_part(near: Floats, far: Floats, bend: Floats, motion: Floats, weight: NDArray[np.floating]) -> Floats:
+@kernel
+def _weighted(near: Floats, far: Floats, bend: Floats, motion: Floats, events: NDArray, typical: float) -> Floats:
+    """The planes that `_lasting_part` unpacks. A cell counts by its events, and less if its miss is unusual."""
+    (rows, columns), strictness = events.shape, F(1 / (4 * typical**2 + 1e-12))
+    planes = np.empty((9, rows, columns), F)
+    for j in range(rows):
+        for i in range(columns):
+            scatter, travel = near[0, j, i] ** 2 + near[1, j, i] ** 2, motion[0, j, i] ** 2 + motion[1, j, i] ** 2
+            weight = np.sqrt(F(events[j, i])) / (F(1) + strictness * scatter) ** 2
+            planes[6, j, i], planes[7, j, i], planes[8, j, i] = weight * scatter, weight * travel, weight
+            for k in range(2):
+                planes[k, j, i], planes[2 + k, j, i] = weight * near[k, j, i], weight * far[k, j, i]
+                planes[4 + k, j, i] = weight * bend[k, j, i]
+    return planes
+
+
+@kernel
+def _lasting_part(sums: Floats) -> Floats:
     """Of the near miss: what a neighbourhood shares, the far one confirms, and carries on the network's own bend."""
-    planes = np.array([*near, *far, *bend, _square(near), _square(motion), np.ones_like(weight)]) * weight
-    sums = _smoothing(weight.shape[0]) @ planes @ _smoothing(weight.shape[1])
-    means = sums[:-1] / (sums[-1] + 1e-3)
-    near, far, bend, (scatter, travel) = means.reshape(4, *near.shape)
-    size, whole = _square(near) + 1e-12, bend + near
-    shared = np.minimum(1.2 * size / (scatter + 1e-12), 1)
-    confirmed = size / (size + _square(near - far))
-    cosine = (bend * whole).sum(axis=0) / np.sqrt(_square(bend) * _square(whole) + 1e-24)
-    modest = 1 / (1 + np.square(size / (LARGEST**2 * travel + 1e-12)))
-    return np.asarray(near * (shared * confirmed * np.clip(cosine + 0.2, 0, 1) * modest), np.float32)
+    _, rows, columns = sums.shape
+    step, tiny = np.empty((2, rows, columns), F), F(1e-12)
+    for j in range(rows):
+        for i in range(columns):
+            mean = F(1) / (sums[8, j, i] + F(1e-3))
+            x, y, far_x, far_y = mean * sums[0, j, i], mean * sums[1, j, i], mean * sums[2, j, i], mean * sums[3, j, i]
+            u, v, size = mean * sums[4, j, i], mean * sums[5, j, i], x * x + y * y + tiny
+            shared = min(F(1.2) * size / (mean * sums[6, j, i] + tiny), F(1))
+            confirmed = size / (size + (x - far_x) ** 2 + (y - far_y) ** 2)
+            lengths = np.sqrt((u * u + v * v) * ((u + x) ** 2 + (v + y) ** 2)) + tiny
+            onward = min(max((u * (u + x) + v * (v + y)) / lengths + F(0.2), F(0)), F(1))
+            excess = size / (F(LARGEST**2) * mean * sums[7, j, i] + tiny)
+            gain = shared * confirmed * onward / (F(1) + excess * excess)
+            step[0, j, i], step[1, j, i] = gain * x, gain * y
+    return step
 
 
 @cache
@@ -124,5 +148,9 @@ def _smoothing(cells: int) -> Floats:
     return np.exp(-np.minimum(np.square(apart / REACH) / 2, 20), dtype=np.float32)
 
 
-def _square(field: Floats) -> Floats:
-    return np.asarray(field[0] * field[0] + field[1] * field[1])
+def warm_up() -> None:
+    """Compile the kernels of this module and of `cells.py`."""
+    field, events = np.zeros((2, 2, 2), F), np.ones((2, 2), np.int32)
+    _lasting_part(
+        _weighted(moved_along(field, field), field, field, field, events, weighted_quantile(field[0], events, 0.5))
+    )

@@ -6,10 +6,10 @@ from __future__ import annotations
 import math
 from itertools import cycle
 
-import cv2
 import numpy as np
 
 from radflow_ros.events.flicker import LONGEST_PERIOD_NS, flicker_period_ns
+from radflow_ros.flow.cells import moved_along
 from radflow_ros.flow.fit import Fit, Fitter
 from radflow_ros.flow.grid import Floats, r_max
 
@@ -142,11 +142,3 @@ def _carried(fit: Fit, windows: float) -> Floats:
     assert fit.fields is not None
     motion = fit.fields.motion + min(1.5 * windows, 1) * fit.fields.bend
     return moved_along(motion, motion * np.float32(windows))
-
-
-def moved_along(field: Floats, way: Floats) -> Floats:
-    """`way` is in the sensor's sides, and is that by which each cell was reached."""
-    rows, columns = field.shape[1:]
-    x = np.arange(columns, dtype=np.float32) - way[0] * columns
-    y = np.arange(rows, dtype=np.float32)[:, None] - way[1] * rows
-    return np.array([cv2.remap(part, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for part in field])

@@ -31,7 +31,7 @@ SHORTEST = 0.65  # of this window. While windows still grow, the earlier ones sa
 STEP = 0.05  # windows between the motions that are kept
 FLOOR = 0.3  # This quantile of sigma is taken for the doubt that all places share.
 # Fitted on simulation: how much of that doubt is dropped, and how much of the bend's miss replaces it;
-DROPPED, ADDED = 0.7, 0.8
+DROPPED, ADDED = 0.8, 0.9
 MEMORY = 0.5  # over how many windows that miss is averaged;
 UNAIDED = 1.25  # and the factor on sigma without an earlier window, as after a start or a jolt.
 REACH = 5.0  # cells. Only a miss that so wide a neighbourhood shares is made good,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from radflow_ros.flow import lattice
 from radflow_ros.flow.grid import Floats, Grid
-from radflow_ros.flow.lattice import LATTICE, MOMENTS, SECTOR_STRIDES
+from radflow_ros.flow.lattice import ARCTAN, LATTICE, MOMENTS, SECTOR_STRIDES
 from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.simd import Quad, load, pairs, store
 
@@ -75,10 +75,10 @@ def _log(value: F) -> F:
 
 @kernel
 def _atan2(y: F, x: F) -> F:
-    """Likewise, good to 1e-5: the polynomial is Abramowitz and Stegun's 4.4.47."""
+    """Likewise."""
     z = min(abs(x), abs(y)) / max(abs(x), abs(y), F(1e-12))
-    w = z * z
-    angle = z * (F(0.9998660) + w * (F(-0.3302995) + w * (F(0.1801410) + w * (F(-0.0851330) + w * F(0.0208351)))))
+    w, (a, b, c, d, e, f) = z * z, ARCTAN
+    angle = z * (F(f) + w * (F(e) + w * (F(d) + w * (F(c) + w * (F(b) + w * F(a))))))
     angle = F(math.pi / 2) - angle if abs(y) > abs(x) else angle
     angle = F(math.pi) - angle if x < 0 else angle
     return -angle if y < 0 else angle

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from radflow_ros.flow.grid import Grid
+from radflow_ros.flow.lattice import ARCTAN
 from radflow_ros.training.networks.filters import cell_centres
 
 SECTORS = Grid(rings=8, sectors=12)  # the paper's tessellation
@@ -28,11 +29,11 @@ def ring_and_angle(places: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
     x, y = places.unbind(dim=1)
     x = torch.where(x.abs() < 1e-7, 1e-7, x)
     ring = torch.log(1 + torch.sqrt(x * x + y * y) / grid.r0) * grid.rings_per_rho
-    # ONNX has no atan2, and its Atan does not run on CUDA: this is Abramowitz and Stegun's 4.4.47, good to 1e-5.
+    # ONNX has no atan2, and its Atan does not run on CUDA.
     across, down = x.abs(), y.abs()
     z = (down - across) / (down + across)
-    w = z * z
-    angle = math.pi / 4 + z * (0.9998660 + w * (-0.3302995 + w * (0.1801410 + w * (-0.0851330 + w * 0.0208351))))
+    w, (a, b, c, d, e, f) = z * z, ARCTAN
+    angle = math.pi / 4 + z * (f + w * (e + w * (d + w * (c + w * (b + w * a)))))
     angle = torch.where(x < 0, math.pi - angle, angle)
     return ring, torch.where(y < 0, -angle, angle)
 

@@ -90,7 +90,7 @@ def main() -> None:
         truth, error, _ = angular_errors(shot, run(shot.camera, shot.clip.batches()))
         shares = np.linalg.norm(error, axis=1) / np.linalg.norm(truth, axis=1)
         print(f"rotation {omega} with an object: mean error {shares.mean():.1%}, worst {shares.max():.1%}")
-    for seed in range(3):
+    for seed in range(12):
         shot = wander(SIZE, 10, seed)
         found = run(shot.camera, shot.clip.batches())
         truth, error, deviation = angular_errors(shot, found)

@@ -26,11 +26,12 @@ _MARGIN, _NEW_MARGIN = 5, 14  # to the image's border
 _LEAST_TRAVEL = 1.5  # A patch that moved less shows too little to align to.
 _NEW_LIKENESS = 0.7  # The correlation with its own patch that confirms a new track,
 _LEAST_LIKENESS = 0.6  # that corrects a track,
-_LOST_LIKENESS = 0.45  # and below which it is hidden. In between, it follows the flow for a frame or two.
-_MISS = 0.3  # The doubt that such a frame adds.
-_MOST_DOUBT = 3.0  # The error that flow alone may have added since the last alignment.
+_LOST_LIKENESS = 0.3  # and below which it is hidden. In between, it follows the flow for a few frames.
+_MISS = 0.5  # The doubt that such a frame adds.
+_MOST_DOUBT = 5.0  # The error that flow alone may have added since the last alignment.
 _DOUBT_AT_REST = 0.5  # a second. Without events, rest cannot be told from darkness for ever.
 _AHEAD = (1.1, 0.35)  # No track begins that would leave the image within these seconds and this share of its width.
+_SURE = 0.6  # The largest sigma at a new track, as a share of its speed.
 _QUALITY = 0.02  # of a corner, against the best
 _MOVING_SHARE = 0.2  # With flow at fewer of the tracks, the others are taken to be at rest.
 _BLIND_SECONDS = 0.05  # A point whose flow ceases may have gone on for this long.
@@ -146,7 +147,7 @@ class Tracker:
         at = 2 * corners[:, 0].astype(float) + 0.5
         flow, sigma, valid = self._sample(result, at)
         speed = np.hypot(*flow.T)
-        sound = self._inside(at, _NEW_MARGIN) & (speed * image.seconds >= 2 * _LEAST_TRAVEL) & (sigma < 0.3 * speed)
+        sound = self._inside(at, _NEW_MARGIN) & (speed * image.seconds >= 2 * _LEAST_TRAVEL) & (sigma < _SURE * speed)
         ahead = np.minimum(_AHEAD[0], _AHEAD[1] * self._sharpener.size[0] / (speed + 1e-6))
         sound &= valid & self._inside(at + ahead[:, None] * flow)
         at, flow = at[sound], flow[sound]

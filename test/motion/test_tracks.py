@@ -32,6 +32,11 @@ def test_ten_seconds_of_six_degree_motion(wandering):
     assert figures["median drift"] < 1
 
 
+def test_tracks_outlast_a_stop_and_a_reversal():
+    shot = wander(SIZE, 3.2, seed=5)  # The image all but stops at 2.7 s.
+    assert track_figures(shot, run(shot.camera, shot.clip.batches()))["fewest live"] >= 80
+
+
 def test_angular_covariance_covers_six_degree_motion(wandering):
     truth, error, deviation = angular_errors(*wandering)
     assert (np.abs(error) < 3 * deviation).mean() > 0.95

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -44,7 +45,7 @@ def rotation_with_translation(samples: Samples, guess: Array, noise: float) -> t
     weights = np.exp(misfits.min() - misfits)
     weights /= weights.sum()
     mean = weights @ steps
-    within = np.linalg.inv((weights @ normals.reshape(-1, 9)).reshape(3, 3))
+    _, within = cv2.invert((weights @ normals.reshape(-1, 9)).reshape(3, 3))  # NumPy's is far slower.
     return guess + mean, within + (weights * (steps - mean).T) @ (steps - mean), noise
 
 

@@ -56,7 +56,7 @@ class Sampler:
         flow, sigma, valid = result.sample(*self._pixels[nodes].T)
         valid = valid & self._usable[nodes]
         nodes, flow, sigma = nodes[valid], flow[valid], sigma[valid]
-        flow = np.einsum("nij,nj->ni", self._jacobian[nodes], flow)
+        flow = (self._jacobian[nodes] * flow[:, None]).sum(axis=2)
         return Samples(self._points[nodes], flow, (sigma + 1e-3) * self._stretch[nodes], self._design[nodes])
 
 

@@ -15,6 +15,7 @@ from radflow_ros.events.buffer import Columns
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.camera import Array
+from radflow_ros.motion.samples import median
 
 F = np.float32
 Image = NDArray[np.float32]
@@ -75,7 +76,7 @@ class Sharpener(Canvas):
         earlier, self._earlier = self._earlier, None
         if not valid.any():
             return None
-        speed = max(float(np.median(np.hypot(*flow[valid].T))) * self.scale, 1e-6)
+        speed = max(median(np.hypot(*flow[valid].T, dtype=float)) * self.scale, 1e-6)
         span_ns = max(int(min(result.window_ns, _TRAVEL / speed * NS_PER_S)), 1)
         flow = (flow * self.scale).astype(F, order="C").reshape(self.nodes.shape)
         self._earlier = result.t_ns, flow

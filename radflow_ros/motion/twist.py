@@ -68,12 +68,12 @@ class TwistEstimator:
         general, covariance, general_noise = rotation_with_translation(samples, alone, noise)
         speed = median(np.hypot(*samples.flow.T)) + 1e-9
         left = np.sort(residuals * samples.sigma)[len(samples) // 3] * result.window_ns / NS_PER_S / self._radius
-        share = min(np.interp(noise / general_noise, _GAIN, (0, 1)), np.interp(left, _LEFT, (0, 1)))
+        share = min(_ramp(noise / general_noise, *_GAIN), _ramp(left, *_LEFT))
         # The error of `general` follows the flow's speed, unless translation explains the flow far better.
         unit = speed * min(_PLAIN_GAIN * general_noise / noise, 1)
         if share < 1 or math.dist(general, alone) < 1.5 * _CHANGE[1] * unit:
             alone = self._polish(result, alone)
-            share = min(share, np.interp(math.dist(general, alone) / unit, _CHANGE, (0, 1)))
+            share = min(share, _ramp(math.dist(general, alone) / unit, *_CHANGE))
         angular = alone + share * (general - alone)
         # A range suggests level ground. If that fits, it settles which of a plane's headings is true.
         if facing_ground:
@@ -81,9 +81,10 @@ class TwistEstimator:
             angular = motion[:3] if _deviation(residuals) < _GAIN[0] * general_noise else angular
         cover = spread(samples.points[weights > 0]) / self._sampler.image_spread
         at_rest = angular * max(1 - cover / _ENOUGH_COVER, 0)
-        floor = (_COMMON_ERROR * speed) ** 2 + np.mean(samples.sigma**-2) ** -1 / (2 * samples.independent)
-        for doubt in (general - angular, at_rest):
-            covariance = covariance + np.outer(doubt, doubt)
+        sureness = 1 / samples.sigma
+        floor = (_COMMON_ERROR * speed) ** 2 + len(samples) / (sureness @ sureness) / (2 * samples.independent)
+        doubts = np.array([general - angular, at_rest])
+        covariance = covariance + doubts.T @ doubts
         return angular, (covariance + covariance.T) / 2 + floor * np.eye(3)
 
 
@@ -96,6 +97,10 @@ def _linear(samples: Samples, angular: Array, distance: float) -> tuple[Array, A
     inverse = np.linalg.inv(weighted @ translation.reshape(-1, 3) + np.eye(3) / UNKNOWN_VARIANCE)
     own = inverse * _deviation(residuals) ** 2 * len(samples) / samples.independent
     return linear, own + _COMMON_ERROR**2 * (linear @ linear) * np.eye(3), -inverse @ weighted @ rotation.reshape(-1, 3)
+
+
+def _ramp(value: float, low: float, high: float) -> float:
+    return min(max((value - low) / (high - low), 0), 1)
 
 
 def _deviation(residuals: Array) -> float:

@@ -8,7 +8,7 @@ network:
   iterations: 12           # of the ConvGRUs in radial-swin and raft
 start: scratch             # or `shipped`: from the shipped weights, and with their network
 seed: 0
-steps: 90000
+steps: 108000
 minutes: null              # a time budget; the schedule ends with the steps or the minutes, whichever run out first
 clock: wall                # or cpu: what the minutes count
 batch: 8                   # windows a step, in each process

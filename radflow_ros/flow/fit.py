@@ -16,7 +16,7 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.hot_pixels import HotPixelFilter
-from radflow_ros.flow.cells import weighted_quantile
+from radflow_ros.flow.cells import lengths, weighted_quantile
 from radflow_ros.flow.cpu.measurer import Measurer
 from radflow_ros.flow.grid import Floats, Grid, extent
 from radflow_ros.flow.model_file import MEASURED
@@ -87,7 +87,7 @@ class Fitter:
                 inputs[MEASURED] = self._measurer(prior)[: self._model.measures]
                 self.lap("measure")
             fields = self._model.run(prior=prior, **inputs)
-            if not all(np.isfinite(field).all() for field in fields):
+            if not all(math.isfinite(field.sum()) for field in fields):
                 raise RadflowError("the model gave values that are not numbers: train or export it again")
             travel, step = self.lengths(fields.motion), self.lengths(fields.motion - prior)
             speed = self.lengths(fields.coarse_flow)
@@ -107,8 +107,7 @@ class Fitter:
         return Fit(*window, fields, float(weight.sum() / len(newest)), (median, high), weight, activity)
 
     def lengths(self, field: Floats) -> Floats:
-        x, y = field[0] * self._extent[0], field[1] * self._extent[1]
-        return np.sqrt(x * x + y * y)
+        return lengths(field, self._extent)
 
     def lap(self, stage: str) -> None:
         before, self._clock = self._clock, time.perf_counter()

@@ -87,9 +87,10 @@ class FlowResult:
 
     def _coarse(self, fields: Floats, pixels: Sequence[float]) -> Floats:
         """`pixels` is the length of each field's unit."""
-        factors = (NS_PER_S / self.window_ns * unit for unit in pixels)
-        resized = (cv2.resize(field, EVIDENCE[::-1]) for field in fields)
-        return np.array([field * factor for field, factor in zip(resized, factors, strict=True)], np.float32)
+        factors = np.multiply(pixels, NS_PER_S / self.window_ns, dtype=np.float32)[:, None, None]
+        if fields.shape[1:] != EVIDENCE:
+            fields = np.array([cv2.resize(field, EVIDENCE[::-1]) for field in fields])
+        return fields * factors
 
     @cached_property
     def _evidence(self) -> NDArray[np.bool_]:

@@ -41,7 +41,7 @@ class WindowPolicy:
     def reset(self) -> None:
         self.last: Fit | None = None
         self._shortest: tuple[int | None, int] = (None, 0)  # a window's end, and the shortest span for it
-        self._searched_ns = 0
+        self.searched_ns = 0  # the end of the last window that began from zero motion
         self._factors = cycle(COLD_FACTORS)
 
     def fit(self, end_ns: int, fastest: float = math.inf) -> Fit:
@@ -61,7 +61,7 @@ class WindowPolicy:
                 fit = _better(fit, self._search(end_ns, COLD_FACTORS[:2]))
             elif fit.trusted < 0.7 * last.trusted:  # The motion has changed, and the window still holds the old.
                 fit = _better(fit, self._cold(end_ns, self._allowed(end_ns, fit.span_ns / 3)))
-            elif fit.trusted < GOOD and fastest == math.inf and end_ns - self._searched_ns > DOUBT_NS:
+            elif fit.trusted < GOOD and fastest == math.inf and end_ns - self.searched_ns > DOUBT_NS:
                 fit = _better(fit, self._cold(end_ns, self._cold_span(end_ns, next(self._factors))))
         self.last = fit
         return fit
@@ -91,7 +91,7 @@ class WindowPolicy:
         return best
 
     def _cold(self, end_ns: int, span_ns: int) -> Fit:
-        self._searched_ns = end_ns
+        self.searched_ns = end_ns
         return self._fitter.fit(end_ns, span_ns, None, 2, 5)
 
     def _cold_span(self, end_ns: int, factor: float) -> int:

@@ -36,6 +36,7 @@ class WindowPair:
     def fit(self, end_ns: int) -> tuple[Fit, Fit | None]:
         """The first window, and a shorter one that is confident only where it has something to add."""
         last, self._second = self._second, None
+        was_following = self._first.last is not None
         first = self._first.fit(end_ns, BORDER / last.span_ns if last else math.inf)
         if first.fields is None:
             return first, None
@@ -45,6 +46,8 @@ class WindowPair:
             self._wait_ns = WAIT_NS[0] if self._second else self._wait_ns
         elif not (factors := _factors(first)):
             self._wait_ns = WAIT_NS[0]
+        elif was_following and self._first.searched_ns == end_ns:
+            pass  # The motion is changing, and this estimate is late already.
         elif end_ns - self._tried_ns >= self._wait_ns:
             self._tried_ns, self._wait_ns = end_ns, min(2 * self._wait_ns, WAIT_NS[1])
             first = self._try(first, first.span_ns * factors[next(self._turns) % len(factors)])

@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+import onnx_ir
 import torch
+from onnx_ir.passes import common as passes
+from onnxscript import optimizer
 from torch import Tensor, nn
 
 from radflow_ros.errors import RadflowError
@@ -91,9 +94,11 @@ def _traced(checkpoint: Checkpoint) -> onnx.ModelProto:
             input_names=INPUTS,
             output_names=[*OUTPUTS, *passing],
             opset_version=OPSET,
+            optimize=False,
             verbose=False,
         )
     assert program is not None
+    _simplify(program.model)
     model: onnx.ModelProto = program.model_proto
     graph = model.graph
     for _ in passing:
@@ -101,3 +106,16 @@ def _traced(checkpoint: Checkpoint) -> onnx.ModelProto:
     for unread in [value for value in graph.input if value.name not in network.INPUTS]:
         graph.input.remove(unread)
     return model
+
+
+def _simplify(model: onnx_ir.Model) -> None:
+    """The exporter's own steps, without its rewriting, whose time grows with the square of the graph's slices."""
+    optimizer.inline(model)
+    optimizer.fold_constants(model, onnx_shape_inference=True)
+    onnx_ir.passes.Sequential(
+        passes.RemoveUnusedNodesPass(),
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.DeduplicateInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),
+        passes.NameFixPass(),
+    )(model)

@@ -24,9 +24,10 @@ class Batch(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, architecture: Architecture, device: torch.device) -> None:
+    def __init__(self, architecture: Architecture, device: torch.device, is_brief: bool = False) -> None:
+        """A brief run measures with the graph: compiling the kernels would take longer than they save."""
         self.grid, self._device, self._measurer = architecture.voxel_grid, device, None
-        if architecture.has_kernels and device.type == "cpu" and isinstance(self.grid, Grid):
+        if architecture.has_kernels and device.type == "cpu" and isinstance(self.grid, Grid) and not is_brief:
             self._measurer = Measurer(self.grid)
 
     def __call__(self, samples: Sequence[Sample], priors: Sequence[Floats]) -> Batch:

@@ -48,7 +48,7 @@ class Trainer:
                 part.mixed = mixed
         self.scaler = torch.amp.GradScaler(team.device.type, enabled=mixed == torch.float16)
         self.optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=recipe.weight_decay, fused=True)
-        self.batcher = Batcher(recipe.network, team.device)
+        self.batcher = Batcher(recipe.network, team.device, is_brief=recipe.steps < 8)
         self.earlier_runs = start.history if start else []
         self.pools, self.steps, self.seconds = 0, 0, 0.0
         self.figures: dict[str, float] = {}

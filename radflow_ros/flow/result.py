@@ -117,7 +117,7 @@ def _sampled(
     for i in range(count):
         x = min(max((places[0, i] + 0.5) * columns / width - 0.5, 0), columns - 1)
         y = min(max((places[1, i] + 0.5) * rows / height - 0.5, 0), rows - 1)
-        column, row = min(np.uint32(x), columns - 2), min(np.uint32(y), rows - 2)  # Holds for what is not a number.
+        column, row = min(int(np.uint32(x)), columns - 2), min(int(np.uint32(y)), rows - 2)  # Holds for NaN too.
         valid[i] = seen[row, column] & seen[row, column + 1] & seen[row + 1, column] & seen[row + 1, column + 1]
         for k in range(channels):
             upper, lower = fields[k, row], fields[k, row + 1]

@@ -88,7 +88,7 @@ def _dot(first: Image, second: Image) -> float:
     products = quad(0, 0, 0, 0)
     for i in range(SIDE, SIDE * SIDE - SIDE, 4):  # The first and last rows have no weight.
         products = products + load(_WEIGHTS, i) * load(first, i) * load(second, i)
-    return np.float64(total(products))
+    return float(np.float64(total(products)))
 
 
 @shared_kernel

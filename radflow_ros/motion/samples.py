@@ -102,7 +102,8 @@ def robust_fit(design: Array, flow: Array, sigma: Array) -> tuple[Array, Array, 
     Returns the parameters, the length of each residual in sigmas, and the weight that each sample ended with.
     """
     count, _, unknowns = design.shape
-    weights, residuals, parameters = np.full(count, np.mean(sigma) ** -2), np.empty(count), np.zeros(unknowns)
+    weights, residuals = np.full(count, np.mean(sigma) ** -2), np.empty(count)
+    parameters: Array = np.zeros(unknowns)
     for step in range(10):
         normal, pull = np.zeros((unknowns, unknowns)), np.zeros(unknowns)
         for i in range(count):

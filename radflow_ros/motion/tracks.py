@@ -59,8 +59,8 @@ class Tracker:
         self.rate = rate
         self._camera, self._sharpener = camera, Sharpener(camera.size)
         self._scale = self._sharpener.scale
-        self._tracks = np.zeros(0, _TRACK)
-        self._memories = np.zeros(MAX_TRACKS, patches.MEMORY)  # by slot
+        self._tracks: NDArray = np.zeros(0, _TRACK)
+        self._memories: NDArray = np.zeros(MAX_TRACKS, patches.MEMORY)  # by slot
         self._next_id = 0
         self._t_ns: int | None = None
         self._frame_ns = self._due_ns = 0
@@ -154,7 +154,8 @@ class Tracker:
         memories = np.zeros(len(at), patches.MEMORY)
         chosen = np.flatnonzero(patches.begin(image.values, at, flow * image.seconds, memories))
         slots = np.flatnonzero(np.bincount(self._tracks["slot"], minlength=MAX_TRACKS) == 0)[: len(chosen)]
-        chosen, new = chosen[: len(slots)], np.zeros(len(slots), _TRACK)
+        chosen = chosen[: len(slots)]
+        new: NDArray = np.zeros(len(slots), _TRACK)
         new["id"], new["slot"], new["at"], new["flow"] = _UNCONFIRMED, slots, at[chosen], flow[chosen]
         new["at"] += self._lag(flow[chosen])
         self._memories[slots] = memories[chosen]

@@ -74,7 +74,7 @@ class _Composer:
         # Most windows move about as far as the estimator aims for; cold starts and slow scenes give the others.
         usual = clear or rng.random() < 0.55
         self.travel = self.radius * (log_uniform(rng, 0.04, 0.075) if usual else log_uniform(rng, 0.005, 0.11))
-        self.tremor = np.zeros((3, 3))
+        self.tremor: Array = np.zeros((3, 3))
 
     def layers(self, still: bool) -> list[Layer]:
         rng = self.rng

@@ -47,10 +47,11 @@ def write_clip(folder, events, flow, **more):
 
 
 def test_the_simulated_suite(capsys):
-    found = evaluate(capsys, "simulated", "--quick")
+    found = evaluate(capsys, "simulated", "--quick", "--baseline", "dis")
+    assert found["kinds"]["objects"]["relative_error"] < 0.55 * found["kinds"]["objects"]["dis_relative_error"]
     assert list(found["kinds"]) == list(KINDS) and found["zero_flow_relative_error"] == pytest.approx(1)
     assert all(kind["relative_error"] < 0.5 for kind in found["kinds"].values()) and found["relative_error"] < 0.15
-    assert found["valid_share"] > 0.8 and found["sigma"]["error_cut"] > 0
+    assert found["valid_share"] > 0.8 and found["sigma"]["error_cut"] > 0.25
     fifths = found["sigma"]["by_quantile"]
     assert fifths[0]["sigma"] < fifths[4]["sigma"] and fifths[0]["error"] < fifths[4]["error"]
 

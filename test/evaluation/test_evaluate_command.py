@@ -47,13 +47,20 @@ def write_clip(folder, events, flow, **more):
 
 
 def test_the_simulated_suite(capsys):
-    found = evaluate(capsys, "simulated", "--quick", "--baseline", "dis")
-    assert found["kinds"]["objects"]["relative_error"] < 0.55 * found["kinds"]["objects"]["dis_relative_error"]
+    found = evaluate(capsys, "simulated", "--quick")
     assert list(found["kinds"]) == list(KINDS) and found["zero_flow_relative_error"] == pytest.approx(1)
     assert all(kind["relative_error"] < 0.5 for kind in found["kinds"].values()) and found["relative_error"] < 0.15
-    assert found["valid_share"] > 0.8 and found["sigma"]["error_cut"] > 0.25
+    assert found["valid_share"] > 0.8 and found["sigma"]["error_cut"] > 0
     fifths = found["sigma"]["by_quantile"]
     assert fifths[0]["sigma"] < fifths[4]["sigma"] and fifths[0]["error"] < fifths[4]["error"]
+
+
+def test_the_shipped_model_on_the_whole_suite(capsys):
+    found = evaluate(capsys, "simulated", "--baseline", "dis")
+    objects, sigma = found["kinds"]["objects"], found["sigma"]
+    assert objects["relative_error"] < 0.55 * objects["dis_relative_error"]
+    assert [fifth["ratio"] for fifth in sigma["by_range"]] == pytest.approx([1] * 5, abs=0.3)
+    assert sigma["error_cut"] > 0.25
 
 
 def test_the_suite_is_fixed_and_its_valid_pixels_are_those_of_default_settings():

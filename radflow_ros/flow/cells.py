@@ -1,7 +1,8 @@
-"""Small steps on a field of cells. On so few, the overhead of NumPy and OpenCV would dominate."""
+"""Small steps on a field of cells. Most are kernels, since on so few cells NumPy's overhead would dominate."""
 
 from __future__ import annotations
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +10,11 @@ from radflow_ros.flow.grid import Floats
 from radflow_ros.jit import kernel
 
 F = np.float32
+
+
+def resized(field: Floats, shape: tuple[int, ...]) -> Floats:
+    """Each channel, bilinearly, to (rows, columns). It is the field itself if that has the shape."""
+    return field if field.shape[1:] == shape else np.array([cv2.resize(part, shape[::-1]) for part in field])
 
 
 @kernel

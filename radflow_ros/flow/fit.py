@@ -102,8 +102,8 @@ class Fitter:
                 break
         if weight.sum() < MIN_EVENTS:
             return Fit(*window)
-        reach = np.maximum(travel, speed) + self.lengths(fields.bend) / 2  # Bends need less time.
-        median, high = (weighted_quantile(np.asarray(reach, np.float32), weight, share) for share in (0.5, 0.9))
+        reach = np.maximum(travel, speed) + self.lengths(fields.bend) / np.float32(2)  # Bends need less time.
+        median, high = (weighted_quantile(reach, weight, share) for share in (0.5, 0.9))
         return Fit(*window, fields, float(weight.sum() / len(newest)), (median, high), weight, activity)
 
     def lengths(self, field: Floats) -> Floats:

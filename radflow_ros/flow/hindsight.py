@@ -14,12 +14,11 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import Size
-from radflow_ros.flow.cells import moved_along, weighted_quantile
+from radflow_ros.flow.cells import moved_along, resized, weighted_quantile
 from radflow_ros.flow.fit import Fit
 from radflow_ros.flow.grid import Floats, extent
 from radflow_ros.jit import kernel
@@ -75,7 +74,7 @@ class Hindsight:
         if far:
             planes = _weighted(near, far[0], fields.bend * to_r_max, fields.motion * to_r_max, fit.weight, typical)
             step = _lasting_part(_smoothing(planes.shape[1]) @ planes @ _smoothing(planes.shape[2])) / to_r_max
-            flow = flow + np.array([cv2.resize(part, flow.shape[:0:-1]) for part in step])
+            flow = flow + resized(step, flow.shape[1:])
         return replace(fit, fields=replace(fields, flow=flow, sigma=sigma))
 
     def _peers(self, fit: Fit) -> Iterator[Past]:

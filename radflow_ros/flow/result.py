@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from radflow_ros.events.batch import NS_PER_S, Size
+from radflow_ros.flow.cells import resized
 from radflow_ros.flow.fit import CONFIDENT, Fit, event_counts
 from radflow_ros.flow.grid import Floats, r_max
 from radflow_ros.flow.window import TRAVEL
@@ -88,9 +89,7 @@ class FlowResult:
     def _coarse(self, fields: Floats, pixels: Sequence[float]) -> Floats:
         """`pixels` is the length of each field's unit."""
         factors = np.multiply(pixels, NS_PER_S / self.window_ns, dtype=np.float32)[:, None, None]
-        if fields.shape[1:] != EVIDENCE:
-            fields = np.array([cv2.resize(field, EVIDENCE[::-1]) for field in fields])
-        return fields * factors
+        return resized(fields, EVIDENCE) * factors
 
     @cached_property
     def _evidence(self) -> NDArray[np.bool_]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import cv2
 import numpy as np
 import onnx.utils
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events
+from radflow_ros.flow.cells import resized
 from radflow_ros.flow.cpu.round import Round
 from radflow_ros.flow.grid import Floats, Grid, extent
 from radflow_ros.flow.model_file import MEASURED, OUTPUTS, STACKS, ModelInfo, fp16_twin, read_model
@@ -41,19 +41,15 @@ class Fields:
 
     @cached_property
     def coarse_flow(self) -> Floats:
-        return self._coarse(self.flow)
+        return resized(self.flow, self.motion.shape[1:])
 
     @property
     def coarse_sigma(self) -> Floats:
-        return self._coarse(self.sigma)
+        return resized(self.sigma, self.motion.shape[1:])
 
     @cached_property
     def bend(self) -> Floats:
         return self.coarse_flow - self.motion
-
-    def _coarse(self, field: Floats) -> Floats:
-        """Of the motion's shape."""
-        return np.array([cv2.resize(part, self.motion.shape[:0:-1]) for part in field])
 
 
 class Model:

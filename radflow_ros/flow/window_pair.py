@@ -40,15 +40,14 @@ class WindowPair:
         first = self._first.fit(end_ns, BORDER / last.span_ns if last else math.inf)
         if first.fields is None:
             return first, None
+        is_late = was_following and self._first.searched_ns == end_ns  # The motion changed, and had to be sought.
         if last:
             with self._fitter.only_between(self._too_fast_for(first, last.span_ns)):
                 self._keep_if_useful(first, self._other.follow(last, end_ns))
             self._wait_ns = WAIT_NS[0] if self._second else self._wait_ns
         elif not (factors := _factors(first)):
             self._wait_ns = WAIT_NS[0]
-        elif was_following and self._first.searched_ns == end_ns:
-            pass  # The motion is changing, and this estimate is late already.
-        elif end_ns - self._tried_ns >= self._wait_ns:
+        elif not is_late and end_ns - self._tried_ns >= self._wait_ns:
             self._tried_ns, self._wait_ns = end_ns, min(2 * self._wait_ns, WAIT_NS[1])
             first = self._try(first, first.span_ns * factors[next(self._turns) % len(factors)])
         return first, self._second

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 from torch import Tensor
 
+from radflow_ros.flow.cells import resized
 from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.lattice import FIELD
 from radflow_ros.simulation.draw import log_uniform
@@ -53,4 +53,4 @@ class Pool:
     def _stray_field(self, spread: float) -> Floats:
         side = self._rng.choice([1, 2, 2, 3, 6])
         knots = self._rng.normal(0, spread, (2, side, side)).astype(np.float32)
-        return np.stack([cv2.resize(component, FIELD[::-1]) for component in knots])
+        return resized(knots, FIELD)

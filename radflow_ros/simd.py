@@ -1,13 +1,14 @@
-"""Four neighbouring floats as one value, for kernels: a quad. Arithmetic works on quads, and between them and numbers.
+"""Neighbouring floats as one value, for kernels. Arithmetic works lane by lane, and between a vector and a number.
 
 The compiler finds vectors in short, plain loops by itself, but not where a step touches many arrays, or each step
-another place. Indices are not checked, and count through a contiguous array of float32 as if it were flat.
+another place. It splits those that are wider than the processor's registers. Indices are not checked, and count
+through a contiguous array of float32 as if it were flat.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -15,130 +16,172 @@ from numba import extending, types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import models, overload, register_model
 
-from radflow_ros.jit import shared_kernel
-
-Quad = Any
+LANES, WIDE = 8, 16  # of a usual vector, and of a wide one. A quad has four.
+Vector = Any
 intrinsic: Any = extending.intrinsic  # Its type hints do not know that callers leave out the first argument.
-_VECTOR = ir.VectorType(ir.FloatType(), 4)
+_INDEX = ir.IntType(32)
 
 
-class _QuadType(types.Type):
-    pass
+class _VectorType(types.Type):
+    def __init__(self, lanes: int) -> None:
+        super().__init__(f"Vector{lanes}")
+        self.lanes = lanes
 
 
-_QUAD = _QuadType("Quad")
-register_model(_QuadType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+def _floats(lanes: int) -> Any:
+    return ir.VectorType(ir.FloatType(), lanes)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any = _VECTOR) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), kind.as_pointer())
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _floats(kind.lanes)))
 
 
-def _vector(builder: Any, lanes: Any) -> Any:
-    vector = ir.Constant(_VECTOR, None)
-    for lane, value in enumerate(lanes):
-        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+def _pointer(context: Any, builder: Any, signature: Any, array: Any, index: Any, lanes: int) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), _floats(lanes).as_pointer())
+
+
+def _vector(builder: Any, numbers: Sequence[Any]) -> Any:
+    vector = ir.Constant(_floats(len(numbers)), None)
+    for lane, number in enumerate(numbers):
+        vector = builder.insert_element(vector, number, _INDEX(lane))
     return vector
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    return _QUAD(array, types.int64), lambda *call: call[1].load(_pointer(*call), align=4)
+def _shuffled(builder: Any, left: Any, right: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(_INDEX, len(lanes)), list(lanes)))
+
+
+def _joined(builder: Any, vectors: Sequence[Any]) -> Any:
+    if len(vectors) == 1:
+        return vectors[0]
+    left, right = _joined(builder, vectors[: len(vectors) // 2]), _joined(builder, vectors[len(vectors) // 2 :])
+    return _shuffled(builder, left, right, range(2 * left.type.count))
+
+
+def _loader(lanes: int) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, arguments[0], arguments[1], lanes), align=4)
+
+    return intrinsic(lambda _, array, index: (_VectorType(lanes)(array, types.int64), generate))
+
+
+load_quad, load, load_wide = map(_loader, (4, LANES, WIDE))
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
+        place = _pointer(context, builder, signature, arguments[0], arguments[1], value.lanes)
+        builder.store(arguments[2], place, align=4)
 
-    return types.void(array, types.int64, _QUAD), generate
+    return types.void(array, types.int64, value), generate
 
 
 @intrinsic
-def pairs(_: Any, array: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """The numbers at four indices, and those that follow them."""
+def pairs(_: Any, array: Any, offset: Any, indices: Any, first: Any) -> Any:
+    """The numbers at `offset` plus each of LANES indices from `indices[first]` on, and the numbers that follow them."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def shuffled(left: Any, right: Any, *lanes: int) -> Any:
-            return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(ir.IntType(32), 4), list(lanes)))
+        table, found = context.make_array(indices)(context, builder, arguments[2]).data, []
+        start = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        for lane in (0, 1, 4, 5, 2, 3, 6, 7):  # In this order, the shuffles stay within each half of a register.
+            entry = builder.gep(builder.gep(table, [arguments[3]]), [_INDEX(lane)])
+            place = builder.gep(start, [builder.zext(builder.load(entry), ir.IntType(64))])
+            found.append(builder.load(builder.bitcast(place, _floats(2).as_pointer()), align=4))
+        halves = _joined(builder, found[:4]), _joined(builder, found[4:])
+        both = [_shuffled(builder, *halves, [lane + k for lane in (0, 2, 8, 10, 4, 6, 12, 14)]) for k in range(2)]
+        return context.make_tuple(builder, signature.return_type, both)
 
-        pair = ir.VectorType(ir.FloatType(), 2)
-        places = (_pointer(context, builder, signature, (arguments[0], index), pair) for index in arguments[1:])
-        a, b, c, d = (builder.load(place, align=4) for place in places)
-        halves = shuffled(a, b, 0, 1, 2, 3), shuffled(c, d, 0, 1, 2, 3)
-        quads = shuffled(*halves, 0, 2, 4, 6), shuffled(*halves, 1, 3, 5, 7)
-        return context.make_tuple(builder, signature.return_type, quads)
-
-    return types.UniTuple(_QUAD, 2)(array, *[types.int64] * 4), generate
+    return types.UniTuple(_VectorType(LANES), 2)(array, types.int64, indices, types.int64), generate
 
 
 @intrinsic
 def quad(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    return _QUAD(*[types.float32] * 4), lambda _context, builder, _signature, lanes: _vector(builder, lanes)
+    return _VectorType(4)(*[types.float32] * 4), lambda _context, builder, _signature, lanes: _vector(builder, lanes)
+
+
+@intrinsic
+def uniform(_: Any, number: Any) -> Any:
+    return _VectorType(LANES)(types.float32), lambda _context, builder, _signature, one: _vector(builder, one * LANES)
 
 
 @intrinsic
 def total(_: Any, value: Any) -> Any:
+    """Of a quad."""
+
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        a, b, c, d = (builder.extract_element(arguments[0], ir.IntType(32)(lane)) for lane in range(4))
+        a, b, c, d = (builder.extract_element(arguments[0], _INDEX(lane)) for lane in range(4))
         return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
-    return types.float32(_QUAD), generate
+    return types.float32(_VectorType(4)), generate
+
+
+def _lanewise(build: Callable[..., Any], *operands: Any) -> Any:
+    """An intrinsic's signature and code. Numbers among the operands fill all lanes."""
+    kind = next(operand for operand in operands if isinstance(operand, _VectorType))
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        vectors = (
+            one if one.type == _floats(kind.lanes) else _vector(builder, [one] * kind.lanes) for one in arguments
+        )
+        return build(builder, *vectors)
+
+    return kind(*(kind if isinstance(operand, _VectorType) else types.float32 for operand in operands)), generate
+
+
+def _builtin(name: str) -> Callable[..., Any]:
+    def build(builder: Any, *vectors: Any) -> Any:
+        kind = vectors[0].type
+        signature = ir.FunctionType(kind, [kind] * len(vectors))
+        return builder.call(get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f32"), vectors)
+
+    return build
 
 
 def _unary(name: str) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        return builder.call(get_or_insert_function(builder.module, kind, f"llvm.{name}.v4f32"), arguments)
-
-    def typed(_: Any, value: Any) -> Any:
-        return _QUAD(_QUAD), generate
-
-    typed.__name__ = name
-    return intrinsic(typed)
+    return intrinsic(lambda _, value: _lanewise(_builtin(name), value))
 
 
 def _binary(build: Callable[[Any, Any, Any], Any]) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return build(builder, *(one if one.type == _VECTOR else _vector(builder, [one] * 4) for one in arguments))
-
-    def typed(_: Any, left: Any, right: Any) -> Any:
-        return _QUAD(*(side if side == _QUAD else types.float32 for side in (left, right))), generate
-
-    return intrinsic(typed)
+    return intrinsic(lambda _, left, right: _lanewise(build, left, right))
 
 
 def _define(operation: Any, build: Callable[[Any, Any, Any], Any]) -> None:
     lanewise = _binary(build)
 
-    overload(operation)(lambda a, b: (lambda a, b: lanewise(a, b)) if _QUAD in (a, b) else None)
+    @overload(operation)
+    def _(a: Any, b: Any) -> Any:
+        def apply(a: Any, b: Any) -> Any:
+            return lanewise(a, b)
+
+        return apply if isinstance(a, _VectorType) or isinstance(b, _VectorType) else None
 
 
 _define(operator.add, ir.IRBuilder.fadd)
 _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)
-absolute, log, sqrt = map(_unary, ("fabs", "log", "sqrt"))
+absolute, floor, sqrt = map(_unary, ("fabs", "floor", "sqrt"))
+copysign = _binary(_builtin("copysign"))
 larger = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
 smaller = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
 
 
-@shared_kernel
-def exp(value: Quad) -> Quad:
-    """A series for a 32nd of it, squared five times. Good to 2e-5 from -10 to 10, and level beyond 30."""
-    x = smaller(larger(value, -30), 30) * (1 / 32)
-    power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
-    for _ in range(5):
-        power = power * power
-    return power
+@intrinsic
+def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
+    """As one instruction, where the processor has it."""
+    return _lanewise(_builtin("fmuladd"), first, second, addend)
 
 
-@shared_kernel
-def sigmoid(value: Quad) -> Quad:
-    return 1 / (1 + exp(0 - value))
+@intrinsic
+def significand_and_exponent(_: Any, value: Any) -> Any:
+    """Of positive numbers: a factor from 2/3 to 4/3, and a power of two."""
 
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole, floats = ir.VectorType(_INDEX, value.lanes), arguments[0].type
+        bits, two_thirds, shift = builder.bitcast(arguments[0], whole), whole(0x3F2AAAAB), whole(23)
+        exponent = builder.ashr(builder.sub(bits, two_thirds), shift)
+        significand = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), floats)
+        return context.make_tuple(builder, signature.return_type, [significand, builder.sitofp(exponent, floats)])
 
-@shared_kernel
-def softsign(value: Quad) -> Quad:
-    return value / (1 + absolute(value))
+    return types.UniTuple(value, 2)(value), generate

@@ -37,8 +37,6 @@ RIVALS = ((0, 2), (0, -2), (2, 0), (-2, 0), (4, 4), (4, -4), (-4, 4), (-4, -4))
 DISTINCT = 1.0  # lattice cells a window: a rival that is closer to the cell's own motion is not tried
 PATCH = LATTICE[0] // FIELD[0]
 FAINT = 0.2  # about the energy of one event in a patch
-# arctan(z) / z as a polynomial in z², highest power first. A minimax fit, good to 2e-6 for z from -1 to 1.
-ARCTAN = (-0.0117191, 0.05264726, -0.11642641, 0.19354035, -0.33262282, 0.99997722)
 QUIET = 1e-4  # an energy below that of a single event
 TERMS = 6  # of a quadratic in x and y
 RIDGE = (2e-4, 2e-3, 2e-3, 1e-2, 1e-2, 1e-2)  # what holds each back where the evidence leaves it open

@@ -9,7 +9,7 @@ from radflow_ros.events.batch import Events, Size
 from radflow_ros.flow.bunching import even_out
 from radflow_ros.flow.grid import AnyGrid, Floats
 from radflow_ros.jit import kernel, shared_kernel
-from radflow_ros.simd import load, quad, store
+from radflow_ros.simd import load_quad, quad, store
 
 F = np.float32
 BLOCK = 512  # events
@@ -17,7 +17,7 @@ BLOCK = 512  # events
 
 class Voxeliser:
     def __init__(self, grid: AnyGrid, size: Size) -> None:
-        self._cells = grid.pixel_cells(size)
+        self._grid, self._size = grid, size
         self._voxel = np.zeros(grid.shape, np.float32)
 
     def __call__(self, events: Events, start_ns: int, end_ns: int) -> Floats:
@@ -26,7 +26,8 @@ class Voxeliser:
         The first bin is centred on `start_ns` and the last on `end_ns`.
         """
         bins_per_ns = (len(self._voxel) - 1) / max(end_ns - start_ns, 1)
-        _spread(events.t, events.x, events.y, events.p, start_ns, bins_per_ns, self._cells, self._voxel)
+        cells = self._grid.cells(events.x, events.y, self._size)
+        _spread(events.t, cells, events.p, start_ns, bins_per_ns, self._voxel)
         return self._voxel
 
     def evened(self, events: Events, start_ns: int, end_ns: int) -> Floats:
@@ -37,14 +38,7 @@ class Voxeliser:
 
 @kernel
 def _spread(
-    t: NDArray[np.int64],
-    x: NDArray[np.int16],
-    y: NDArray[np.int16],
-    p: NDArray[np.int8],
-    start_ns: int,
-    bins_per_ns: float,
-    cells: Floats,
-    voxel: Floats,
+    t: NDArray[np.int64], cells: Floats, p: NDArray[np.int8], start_ns: int, bins_per_ns: float, voxel: Floats
 ) -> None:
     """The events between two bins go to a slab that holds both, side by side, and a wrapped sector. There an event
     touches two runs of four numbers, and the slab is small enough to stay in the processor's cache."""
@@ -55,7 +49,7 @@ def _spread(
         last = int(np.searchsorted(t, start_ns + int((b + 1) / bins_per_ns), "right")) if b < bins - 2 else len(t)
         for block in range(first, last, BLOCK):
             part = slice(block, min(block + BLOCK, last))
-            _spread_block(t[part], x[part], y[part], p[part], start_ns, bins_per_ns, F(b), cells, slab)
+            _spread_block(t[part], cells[0, part], cells[1, part], p[part], start_ns, bins_per_ns, F(b), slab)
         first = last
         for k in range(rings):
             pairs, earlier, later = slab[k], voxel[b, k], voxel[b + 1, k]
@@ -70,32 +64,31 @@ def _spread(
 @shared_kernel
 def _spread_block(
     t: NDArray[np.int64],
-    x: NDArray[np.int16],
-    y: NDArray[np.int16],
+    ring: Floats,
+    sector: Floats,
     p: NDArray[np.int8],
     start_ns: int,
     bins_per_ns: float,
     earlier: F,
-    cells: Floats,
     slab: Floats,
 ) -> None:
     (rings, stride), flat = slab.shape, slab.reshape(-1)
     work, near = np.empty((4, BLOCK), F), np.empty(BLOCK, np.uint32)
-    ring, sector, early, late = work[0], work[1], work[2], work[3]
-    # Three short loops, so that the look-ups' cache misses overlap and the arithmetic runs on vectors.
+    outward, onward, early, late = work[0], work[1], work[2], work[3]
+    # Short loops, so that the arithmetic runs on vectors.
     for i in range(len(t)):
-        row, column = np.uint16(y[i]), np.uint16(x[i])  # Unsigned indices spare the test for negative ones.
-        ring[i], sector[i], late[i] = cells[row, column, 0], cells[row, column, 1], F(t[i] - start_ns)
+        late[i] = F(t[i] - start_ns)
     for i in range(len(t)):
         k, s = min(np.floor(ring[i]), F(rings - 2)), min(np.floor(sector[i]), F(stride // 2 - 2))
         near[i] = np.int32(k) * np.int32(stride) + np.int32(2) * np.int32(s)
-        ring[i], sector[i] = ring[i] - k, sector[i] - s
+        outward[i], onward[i] = ring[i] - k, sector[i] - s
+    for i in range(len(t)):
         sign = F(1) if p[i] else F(-1)
         late[i] = sign * (late[i] * F(bins_per_ns) - earlier)
         early[i] = sign - late[i]
     for i in range(len(t)):
-        onward, outward, inner, outer = sector[i], ring[i], near[i], near[i] + stride
-        back, inward = F(1) - onward, F(1) - outward
-        shares = quad(early[i], late[i], early[i], late[i]) * quad(back, back, onward, onward)
-        store(flat, inner, load(flat, inner) + shares * quad(inward, inward, inward, inward))
-        store(flat, outer, load(flat, outer) + shares * quad(outward, outward, outward, outward))
+        inner, outer, back = near[i], near[i] + stride, F(1) - onward[i]
+        shares = quad(early[i], late[i], early[i], late[i]) * quad(back, back, onward[i], onward[i])
+        outside = shares * outward[i]
+        store(flat, inner, load_quad(flat, inner) + (shares - outside))
+        store(flat, outer, load_quad(flat, outer) + outside)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.camera import Array
 from radflow_ros.motion.samples import Samples, median, solve
-from radflow_ros.simd import load, quad, total
+from radflow_ros.simd import load_quad, quad, total
 
 F = np.float32
 _COARSE = 40  # headings over the half sphere, about 0.4 rad apart
@@ -149,7 +149,7 @@ def _fit(rows: NDArray[F], noise: float, prior: float, step: Array, normal: Arra
         softness = F(1 / (width * _OUTLIER * noise) ** 2)
         xx = xy = xz = yy = yz = zz = px = py = pz = quad(0, 0, 0, 0)
         for i in range(0, len(flow), 4):
-            a, b, c, seen = load(first, i), load(second, i), load(third, i), load(flow, i)
+            a, b, c, seen = load_quad(first, i), load_quad(second, i), load_quad(third, i), load_quad(flow, i)
             error = seen - a * wx - b * wy - c * wz
             weight = F(1) / (F(1) + softness * error * error)
             wa, wb, wc = weight * weight * a, weight * weight * b, weight * weight * c
@@ -180,5 +180,5 @@ def _misfit(errors: NDArray[F], noise: float) -> float:
     """Negative log likelihood, in which an outlier costs only so much."""
     softness, cost = F(1 / (_OUTLIER * noise) ** 2), quad(0, 0, 0, 0)
     for i in range(0, len(errors), 4):
-        cost = cost + load(errors, i) / (1 + softness * load(errors, i))
+        cost = cost + load_quad(errors, i) / (1 + softness * load_quad(errors, i))
     return float(total(cost)) / (2 * noise**2)

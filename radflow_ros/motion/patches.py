@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.sharp_image import Image, read_patch
-from radflow_ros.simd import load, quad, total
+from radflow_ros.simd import load_quad, quad, total
 
 F = np.float32
 
@@ -87,7 +87,7 @@ def align(image: Image, points: NDArray, motions: NDArray, memories: NDArray, le
 def _dot(first: Image, second: Image) -> float:
     products = quad(0, 0, 0, 0)
     for i in range(SIDE, SIDE * SIDE - SIDE, 4):  # The first and last rows have no weight.
-        products = products + load(_WEIGHTS, i) * load(first, i) * load(second, i)
+        products = products + load_quad(_WEIGHTS, i) * load_quad(first, i) * load_quad(second, i)
     return float(np.float64(total(products)))
 
 

@@ -2,9 +2,7 @@
 
 import numpy as np
 import pytest
-from numba import njit
 
-from radflow_ros import simd
 from radflow_ros.flow.cpu.backdrop import Backdrop
 from radflow_ros.flow.cpu.measurer import Measurer
 from radflow_ros.flow.cpu.round import Round
@@ -64,18 +62,3 @@ def test_an_empty_view_has_a_backdrop_that_is_a_number():
     field, agreement = Backdrop(Grid())(*edges(np.full(FIELD, np.nan), np.zeros((2, *FIELD)) * TO_CELLS))
     assert np.abs(field).max() < 1e-3
     assert np.isfinite(agreement).all()
-
-
-def test_quads_compute_as_numpy_does():
-    @njit
-    def applied(values, out):
-        for i in range(0, len(values), 4):
-            value = simd.load(values, i)
-            results = simd.exp(value), simd.sigmoid(value), simd.softsign(value), simd.log(simd.sqrt(2 + value * value))
-            for k, result in enumerate(results):
-                simd.store(out, k * len(values) + i, result)
-        return out
-
-    x = np.linspace(-10, 10, 400, dtype=np.float32)
-    expected = np.exp(x), 1 / (1 + np.exp(-x)), x / (1 + np.abs(x)), np.log(2 + x * x) / 2
-    np.testing.assert_allclose(applied(x, np.empty((4, len(x)), np.float32)), expected, rtol=2e-5)

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
-import math
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.flow import lattice
-from radflow_ros.flow.grid import Floats, Grid
-from radflow_ros.flow.lattice import ARCTAN, LATTICE, MOMENTS, SECTOR_STRIDES
+from radflow_ros.flow.grid import Floats, Grid, Scales, ring_and_sector
+from radflow_ros.flow.lattice import LATTICE, MOMENTS, SECTOR_STRIDES
 from radflow_ros.jit import kernel, shared_kernel
-from radflow_ros.simd import Quad, load, pairs, store
+from radflow_ros.simd import (
+    LANES,
+    WIDE,
+    Vector,
+    absolute,
+    larger,
+    load,
+    load_wide,
+    multiply_add,
+    pairs,
+    smaller,
+    store,
+    uniform,
+)
 
 F = np.float32  # A bare Python number would widen a kernel's arithmetic to 64 bits.
 
@@ -33,9 +44,7 @@ class Deblurrer:
     def moments(self, density: Floats, motion: Floats, extent: Floats) -> Floats:
         """(MOMENTS, *LATTICE), valid until the next call. `motion` is (2, rows, columns), in sensor sides a window."""
         dx, dy = (cv2.resize(component, LATTICE[::-1]) for component in motion)
-        grid = self._grid
-        geometry = F(grid.r0), F(grid.rings_per_rho), F(grid.sectors_per_radian)
-        _take_moments(density, dx, dy, extent, *geometry, *self._times, self._moments)
+        _take_moments(density, dx, dy, extent, self._grid.scales, *self._times, self._moments)
         return self._moments
 
 
@@ -63,37 +72,15 @@ def _even_out(voxel: Floats, across_rings: Floats, scale: Floats, across_sectors
             density[b, k, 0], row[sectors] = row[sectors - 1], row[0]
 
 
-@kernel
-def _log(value: F) -> F:
-    """A series that, unlike libm's call, compiles to vector instructions. Good to 1e-6 from 1 to 10."""
-    root = np.sqrt(value)
-    z = (root - F(1)) / (root + F(1))
-    w = z * z
-    tail = F(1 / 9) + w * (F(1 / 11) + w * (F(1 / 13) + w * F(1 / 12)))
-    return F(4) * z * (F(1) + w * (F(1 / 3) + w * (F(1 / 5) + w * (F(1 / 7) + w * tail))))
-
-
-@kernel
-def _atan2(y: F, x: F) -> F:
-    """Likewise."""
-    z = min(abs(x), abs(y)) / max(abs(x), abs(y), F(1e-12))
-    w, (a, b, c, d, e, f) = z * z, ARCTAN
-    angle = z * (F(f) + w * (F(e) + w * (F(d) + w * (F(c) + w * (F(b) + w * F(a))))))
-    angle = F(math.pi / 2) - angle if abs(y) > abs(x) else angle
-    angle = F(math.pi) - angle if x < 0 else angle
-    return -angle if y < 0 else angle
-
-
 @shared_kernel
-def bilinear(
-    image: Floats, stride: np.uint32, cells: NDArray[np.uint32], outward: Floats, onward: Floats, i: int
-) -> Quad:
-    """Reads `i` to `i + 3`. Each lies `outward` and `onward` of its cell."""
-    a, b, c, d = cells[np.uint64(i)], cells[np.uint64(i + 1)], cells[np.uint64(i + 2)], cells[np.uint64(i + 3)]
-    near, near_next = pairs(image, a, b, c, d)
-    far, far_next = pairs(image, a + stride, b + stride, c + stride, d + stride)
-    inner, outer = near + load(onward, i) * (near_next - near), far + load(onward, i) * (far_next - far)
-    return inner + load(outward, i) * (outer - inner)
+def bilinear(density: Floats, b: int, cells: NDArray[np.uint32], outward: Floats, onward: Floats, i: int) -> Vector:
+    """A vector of reads of bin `b`, from `i` on. Each lies `outward` and `onward` of its cell."""
+    _, rings, stride = density.shape
+    near, near_next = pairs(density, b * rings * stride, cells, i)
+    far, far_next = pairs(density, (b * rings + 1) * stride, cells, i)
+    inner = multiply_add(load(onward, i), near_next - near, near)
+    outer = multiply_add(load(onward, i), far_next - far, far)
+    return multiply_add(load(outward, i), outer - inner, inner)
 
 
 @kernel
@@ -102,58 +89,56 @@ def _take_moments(
     dx: Floats,
     dy: Floats,
     extent: Floats,
-    r0: F,
-    rings_per_rho: F,
-    sectors_per_radian: F,
+    scales: Scales,
     tau: Floats,
     share: Floats,
     basis: Floats,
     moments: Floats,
 ) -> None:
     bins, rings, padded = density.shape
-    rows, columns = dx.shape
-    width, height = extent[0], extent[1]
-    last_ring, last_sector, stride = F(rings - 1.001), F(padded - 1.001), np.uint32(padded)
-    last_cell = np.uint32((rings - 1) * padded - 2)
-    across = ((np.arange(columns) + 0.5) / columns - 0.5).astype(F)
-    cell = np.empty(columns, np.uint32)
-    outward, onward, seen, value = (
-        np.empty(columns, F),
-        np.empty(columns, F),
-        np.empty(columns, F),
-        np.empty(columns, F),
-    )
-    sums, weights = np.empty((MOMENTS, columns), F), np.empty((MOMENTS, columns), F)
+    rows, columns = LATTICE
+    across, count = ((np.arange(columns) + 0.5) / columns - 0.5).astype(F), bins * columns
+    cells, last_cell = np.empty(count, np.uint32), np.uint32((rings - 1) * padded - 2)
+    outward, onward, seen, value = np.empty(count, F), np.empty(count, F), np.empty(count, F), np.empty(count, F)
+    # Each loop is short, so that the processor overlaps its turns.
     for row in range(rows):
-        down, row_dx, row_dy = F((row + 0.5) / rows - 0.5), dx[row], dy[row]
-        sums[:] = 0
-        weights[:] = 0
+        down = F((row + 0.5) / rows - 0.5)
         for b in range(bins):
-            when = tau[b]
-            for i in range(columns):
-                u, v = across[i] + row_dx[i] * when, down + row_dy[i] * when
-                margin = min((F(0.5) - abs(u)) * F(columns), (F(0.5) - abs(v)) * F(rows))
-                seen[i] = min(max(margin, F(0)), F(1))
-                x, y = u * width, v * height
-                ring = _log(F(1) + min(np.sqrt(x * x + y * y), F(1)) / r0) * rings_per_rho - F(0.5)
-                ring = min(max(ring, F(0)), last_ring)
-                sector = min(max((_atan2(y, x) + F(math.pi)) * sectors_per_radian + F(0.5), F(0)), last_sector)
-                k, s = np.floor(ring), np.floor(sector)
-                cell[i], outward[i], onward[i] = np.int32(k * F(padded) + s), ring - k, sector - s
-            here = density[b].reshape(-1)
-            for i in range(columns):
-                cell[i] = min(cell[i], last_cell)  # Holds even for a motion that is not a number.
-            for i in range(0, columns, 4):
-                store(value, i, load(seen, i) * bilinear(here, stride, cell, outward, onward, i))
-            for m in range(MOMENTS):
-                factor, part, total, weight = basis[m, b], basis[m, b] * share[b], sums[m], weights[m]
-                for i in range(columns):
-                    total[i] += factor * value[i]
-                    weight[i] += part * seen[i]
-        # Where a path leaves the sensor, the bins that saw nothing count as equal to the mean of the others.
-        for i in range(columns):
-            moments[0, row, i] = sums[0, i]
-            value[i] = sums[0, i] / (weights[0, i] + F(1e-3))
-        for m in range(1, MOMENTS):
-            for i in range(columns):
-                moments[m, row, i] = sums[m, i] - value[i] * weights[m, i]
+            for i in range(0, columns, LANES):
+                u = multiply_add(load(dx, row * columns + i), tau[b], load(across, i))
+                v = multiply_add(load(dy, row * columns + i), tau[b], down)
+                margin = smaller((0.5 - absolute(u)) * columns, (0.5 - absolute(v)) * rows)
+                store(seen, b * columns + i, smaller(larger(margin, 0), 1))
+                store(outward, b * columns + i, u * extent[0])
+                store(onward, b * columns + i, v * extent[1])
+        for i in range(0, count, WIDE):
+            ring, sector = ring_and_sector(load_wide(outward, i), load_wide(onward, i), scales)
+            store(outward, i, ring)
+            store(onward, i, sector)
+        for i in range(count):
+            ring, sector = min(max(outward[i], F(0)), F(rings - 1.001)), onward[i] + F(1)
+            k, s = np.floor(ring), np.floor(sector)
+            outward[i], onward[i] = ring - k, sector - s
+            cells[i] = min(np.uint32(np.int32(k * F(padded) + s)), last_cell)  # Holds even for what is not a number.
+        for b in range(bins):
+            for i in range(b * columns, (b + 1) * columns, LANES):
+                store(value, i, load(seen, i) * bilinear(density, b, cells, outward, onward, i))
+        _sum_over_time(value, seen, share, basis, moments, row)
+
+
+@shared_kernel
+def _sum_over_time(value: Floats, seen: Floats, share: Floats, basis: Floats, moments: Floats, row: int) -> None:
+    """Where a path leaves the sensor, the bins that saw nothing count as equal to the mean of the others."""
+    rows, columns = LATTICE
+    for i in range(0, columns, LANES):
+        mean = weight = first = second = third = fourth = uniform(0)
+        for b in range(len(share)):
+            mean = multiply_add(load(value, b * columns + i), basis[0, b], mean)
+            weight = multiply_add(load(seen, b * columns + i), basis[0, b] * share[b], weight)
+        level = mean / (weight + 1e-3)
+        for b in range(len(share)):
+            rest = load(value, b * columns + i) - load(seen, b * columns + i) * share[b] * level
+            first, second = multiply_add(rest, basis[1, b], first), multiply_add(rest, basis[2, b], second)
+            third, fourth = multiply_add(rest, basis[3, b], third), multiply_add(rest, basis[4, b], fourth)
+        for m, moment in enumerate((mean, first, second, third, fourth)):
+            store(moments, (m * rows + row) * columns + i, moment)

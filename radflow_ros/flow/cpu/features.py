@@ -9,7 +9,8 @@ from radflow_ros.flow.cpu.planes import CELLS, beside, get, put
 from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.lattice import CANDIDATES, FIELD, MEASURES, MOMENTS, PRODUCTS, QUIET, RIVALS, SCALES, SUPPORTS
 from radflow_ros.jit import kernel
-from radflow_ros.simd import log, quad, softsign, sqrt
+from radflow_ros.simd import LANES, sqrt, uniform
+from radflow_ros.simd_math import log, softsign
 
 F = np.float32
 COUNT = len(PRODUCTS)
@@ -27,8 +28,8 @@ def ratios(measured: Floats, out: Floats) -> Floats:
     for scale in range(SCALES):
         source, target = scale * COUNT, scale * (COUNT + 8)
         typical = (measured[source].sum() + measured[source + 2].sum()) / CELLS
-        for cell in range(0, CELLS, 4):
-            energy = quad(QUIET, QUIET, QUIET, QUIET)
+        for cell in range(0, CELLS, LANES):
+            energy = uniform(QUIET)
             for k in range(MOMENTS):
                 energy = energy + get(measured, source + 7 + k, cell)
             trace = get(measured, source, cell) + get(measured, source + 2, cell) + 0.02 * (typical + energy)
@@ -41,7 +42,7 @@ def ratios(measured: Floats, out: Floats) -> Floats:
                 put(out, target + COUNT + k, cell, 2 * softsign(equation))
             put(out, target + COUNT + 7, cell, log(energy) / 4 + 1)
     for k in range(2):
-        for cell in range(0, CELLS, 4):
+        for cell in range(0, CELLS, LANES):
             put(out, SCALES * (COUNT + 8) + k, cell, get(measured, AGREEMENT + k, cell))
     return equations
 
@@ -50,11 +51,11 @@ def ratios(measured: Floats, out: Floats) -> Floats:
 def sights(measured: Floats, solutions: Floats, padded: Floats, seen: Floats) -> None:
     """Fills `seen`, but for what the solver gives. `padded` is the prior, with a margin that holds the rivals."""
     for k in range(2 * len(RIVALS)):
-        for cell in range(0, CELLS, 4):
+        for cell in range(0, CELLS, LANES):
             put(seen, MERITS + k, cell, 8 * get(measured, LEADS + k, cell))
         blur(seen[MERITS + k], seen[MERITS + 2 * len(RIVALS) + k])
     standing = np.zeros((1, FIELD[0] + 2, FIELD[1] + 2), F)
-    for cell in range(0, CELLS, 4):
+    for cell in range(0, CELLS, LANES):
         x, y = beside(padded, 0, cell, 0, 0), beside(padded, 1, cell, 0, 0)
         for k in range(2 * CANDIDATES):
             put(seen, STEPS + k, cell, 2 * softsign(get(solutions, 2 * k, cell) - (y if k % 2 else x)))
@@ -77,8 +78,8 @@ def sights(measured: Floats, solutions: Floats, padded: Floats, seen: Floats) ->
     for row in range(FIELD[0]):
         for i in range(FIELD[1]):
             standing[0, row + 1, i + 1] = seen[STANDING + 1, row, i] / F(2)
-    for cell in range(0, CELLS, 4):
-        x = y = quad(0, 0, 0, 0)
+    for cell in range(0, CELLS, LANES):
+        x = y = uniform(0)
         for k, weight in ((-1, 0.5), (0, 1.0), (1, 0.5)):
             x = x + weight * (beside(standing, 0, cell, k, 1) - beside(standing, 0, cell, k, -1))
             y = y + weight * (beside(standing, 0, cell, 1, k) - beside(standing, 0, cell, -1, k))

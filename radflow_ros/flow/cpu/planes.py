@@ -1,27 +1,27 @@
-"""Four neighbouring cells of one channel, in an array of (channels, *FIELD). Cells are counted along the rows."""
+"""A vector of cells of one channel, in an array of (channels, *FIELD). Cells are counted along the rows."""
 
 from __future__ import annotations
 
 from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.lattice import FIELD
 from radflow_ros.jit import shared_kernel
-from radflow_ros.simd import Quad, load, store
+from radflow_ros.simd import Vector, load, store
 
 CELLS = FIELD[0] * FIELD[1]
 
 
 @shared_kernel
-def get(planes: Floats, channel: int, cell: int) -> Quad:
+def get(planes: Floats, channel: int, cell: int) -> Vector:
     return load(planes, channel * CELLS + cell)
 
 
 @shared_kernel
-def put(planes: Floats, channel: int, cell: int, value: Quad) -> None:
+def put(planes: Floats, channel: int, cell: int, value: Vector) -> None:
     store(planes, channel * CELLS + cell, value)
 
 
 @shared_kernel
-def beside(padded: Floats, channel: int, cell: int, down: int, across: int) -> Quad:
+def beside(padded: Floats, channel: int, cell: int, down: int, across: int) -> Vector:
     """In planes with an equal margin on all sides: the cells that lie this far away."""
     _, rows, columns = padded.shape
     margin = (rows - FIELD[0]) // 2

@@ -13,7 +13,7 @@ from radflow_ros.flow.cpu.deblur import bilinear
 from radflow_ros.flow.grid import Floats, Grid
 from radflow_ros.flow.lattice import DISTINCT, FAINT, FIELD, LATTICE, PATCH, RIVALS
 from radflow_ros.jit import kernel, shared_kernel
-from radflow_ros.simd import load, quad, store, total
+from radflow_ros.simd import LANES, load_quad, quad, store, total
 
 F = np.float32
 U = np.uint32
@@ -59,13 +59,11 @@ def _lookup(grid: Grid, width: float, height: float) -> tuple[NDArray[U], Floats
 
 @kernel
 def _straighten(density: Floats, cells: NDArray[U], outward: Floats, onward: Floats, straight: Floats) -> None:
-    stride, flat = U(density.shape[2]), cells.reshape(-1)
     for b in range(len(density)):
-        here = density[b].reshape(-1)
         for row in range(ROWS):
             start = b * PLANE + (row + PATCH) * STRIDE + PATCH
-            for i in range(0, COLUMNS, 4):
-                store(straight, start + i, bilinear(here, stride, flat, outward, onward, row * COLUMNS + i))
+            for i in range(0, COLUMNS, LANES):
+                store(straight, start + i, bilinear(density, b, cells, outward, onward, row * COLUMNS + i))
 
 
 @kernel
@@ -107,8 +105,8 @@ def _scores(images: Floats, tau: Floats, left: F, top: F, dx: F, dy: F) -> tuple
         across = np.int32(min(max(left + dx * tau[U(b)], F(0)), F(COLUMNS + PATCH)))
         down = np.int32(min(max(top + dy * tau[U(b)], F(0)), F(ROWS + PATCH)))
         corner = b * PLANE + min(U(down * STRIDE + across), U(PLANE - (PATCH - 1) * STRIDE - PATCH))
-        p, q = load(images, corner), load(images, corner + STRIDE)
-        r, s = load(images, corner + 2 * STRIDE), load(images, corner + 3 * STRIDE)
+        p, q = load_quad(images, corner), load_quad(images, corner + STRIDE)
+        r, s = load_quad(images, corner + 2 * STRIDE), load_quad(images, corner + 3 * STRIDE)
         first, second, third, fourth = first + p, second + q, third + r, fourth + s
         squares = squares + ((p * p + q * q) + (r * r + s * s))
         if b == 0 or b == bins // 2:

@@ -12,7 +12,8 @@ from radflow_ros.flow.cpu.quadratic import quadratic
 from radflow_ros.flow.grid import Floats, Grid
 from radflow_ros.flow.lattice import CANDIDATES, FIELD, SCALE_WEIGHTS, SCALES, STRIDES, SUPPORTS
 from radflow_ros.jit import kernel, shared_kernel
-from radflow_ros.simd import exp, log, quad, sigmoid, softsign
+from radflow_ros.simd import LANES, uniform
+from radflow_ros.simd_math import exp, log, sigmoid, softsign
 
 F = np.float32
 
@@ -45,7 +46,7 @@ def _system(
 ) -> Floats:
     """For the total motion."""
     system = np.zeros((7, *FIELD), F)
-    for cell in range(0, CELLS, 4):
+    for cell in range(0, CELLS, LANES):
         for scale in range(SCALES):
             weight = exp(3 * softsign(get(weighing, scale, cell)) + SCALE_WEIGHTS[scale])
             gain = 3 * weight * sigmoid(get(weighing, SCALES + scale, cell))
@@ -64,7 +65,7 @@ def _system(
 @kernel
 def _leave_and_spread(system: Floats, whole: Floats, motion: Floats, boundaries: Floats, levels: Floats) -> Floats:
     """Takes `whole` from the system, and fills all levels but the widest. Returns that, at an eighth of its size."""
-    for cell in range(0, CELLS, 4):
+    for cell in range(0, CELLS, LANES):
         xx, xy, yy = get(system, 0, cell), get(system, 1, cell), get(system, 2, cell)
         for side in range(2):
             x, y = get(whole, side, cell), get(whole, 2 + side, cell)
@@ -103,9 +104,9 @@ def _trade(system: Floats, motion: Floats, boundary: F, step: int, out: Floats) 
 
 @kernel
 def _solve(levels: Floats, dampings: Floats, typical: float, solutions: Floats, posedness: Floats) -> None:
-    for cell in range(0, CELLS, 4):
+    for cell in range(0, CELLS, LANES):
         for side in range(2):
-            x = y = quad(0, 0, 0, 0)  # what the wider support added to the whole
+            x = y = uniform(0)  # what the wider support added to the whole
             for k in range(SUPPORTS):
                 xx, xy, yy = get(levels, 7 * k, cell), get(levels, 7 * k + 1, cell), get(levels, 7 * k + 2, cell)
                 damping = dampings[2 * k] * (xx + yy) + dampings[2 * k + 1] * typical

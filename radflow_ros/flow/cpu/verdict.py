@@ -24,7 +24,8 @@ from radflow_ros.flow.lattice import (
     RIVALS,
 )
 from radflow_ros.jit import kernel, shared_kernel
-from radflow_ros.simd import exp, larger, quad, sigmoid, smaller
+from radflow_ros.simd import LANES, larger, smaller, uniform
+from radflow_ros.simd_math import exp, sigmoid
 
 F = np.float32
 MIX, BLEND, NUDGE, BEND, REACH, GROWTH, LOG_SIGMA, TRUST, YIELDS, HEEDS, DETAIL, _ = np.cumsum([0, *HEADS]).tolist()
@@ -47,8 +48,8 @@ def verdict(
 
 @shared_kernel
 def _softmax(odds: Floats) -> None:
-    for cell in range(0, CELLS, 4):
-        highest, whole = get(odds, 0, cell), quad(0, 0, 0, 0)
+    for cell in range(0, CELLS, LANES):
+        highest, whole = get(odds, 0, cell), uniform(0)
         for k in range(1, len(odds)):
             highest = larger(highest, get(odds, k, cell))
         for k in range(len(odds)):
@@ -64,7 +65,7 @@ def _choose(
 ) -> tuple[Floats, Floats, Floats]:
     """Motion, flow, and the way from the motion to the whole image's."""
     mix, shares = np.empty((CANDIDATES, *FIELD), F), np.empty((1 + COUNT, *FIELD), F)
-    for cell in range(0, CELLS, 4):
+    for cell in range(0, CELLS, LANES):
         for k in range(CANDIDATES):
             put(mix, k, cell, 3 * get(heads, MIX + k, cell) + CANDIDATE_ODDS[k])
         put(shares, 0, cell, 2 * get(contest, 0, cell) + 2.5)
@@ -80,7 +81,7 @@ def _choose(
     _softmax(mix)
     _softmax(shares)
     motion, flow, to_whole = np.empty((2, *FIELD), F), np.empty((2, *FIELD), F), np.empty((2, *FIELD), F)
-    for cell in range(0, CELLS, 4):
+    for cell in range(0, CELLS, LANES):
         reach, merit = 2 * sigmoid(get(heads, REACH, cell)), get(seen, BACKDROP, cell) + get(seen, BACKDROP + 1, cell)
         yields = sigmoid(3 * get(heads, YIELDS, cell) - 2 + (get(heads, HEEDS, cell) + 0.5) * merit)
         for axis in range(2):
@@ -104,7 +105,7 @@ def _choose(
 def _add_detail(flow: Floats, to_whole: Floats, heads: Floats, fine: Floats) -> None:
     padded, detail = pad(flow, np.empty((2, FIELD[0] + 2, FIELD[1] + 2), F)), np.empty((3, *FIELD), F)
     for quarter in range(4):
-        for cell in range(0, CELLS, 4):
+        for cell in range(0, CELLS, LANES):
             share = 2 * sigmoid(2 * get(heads, DETAIL + 4 * len(NEIGHBOURS) + quarter, cell)) - 1
             x, y = share * get(to_whole, 0, cell), share * get(to_whole, 1, cell)
             for k, (down, across) in enumerate(NEIGHBOURS):

@@ -51,8 +51,8 @@ class Architecture:
 
     @property
     def has_kernels(self) -> bool:
-        """Whether `flow/cpu/measurer.py` can measure for it. The logarithm there holds for r0 down to a ninth."""
-        return self.name == "default" and isinstance(self.grid, Grid) and self.grid.r0 >= 1 / 9
+        """Whether `flow/cpu/measurer.py` can measure for it."""
+        return self.name == "default" and isinstance(self.grid, Grid)
 
     def build(self) -> Network:
         return NETWORKS[self.name][0](self)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from radflow_ros.flow.grid import Grid
-from radflow_ros.flow.lattice import ARCTAN
+from radflow_ros.simd_math import ARCTAN
 from radflow_ros.training.networks.filters import cell_centres
 
 SECTORS = Grid(rings=8, sectors=12)  # the paper's tessellation

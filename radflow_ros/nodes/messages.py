@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from numpy.typing import NDArray
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
 from radflow_ros.errors import RadflowError
@@ -20,31 +19,6 @@ from radflow_ros.motion.camera import Camera
 def stamp(t_ns: int) -> Time:
     seconds, nanoseconds = divmod(int(t_ns), NS_PER_S)
     return Time(sec=seconds, nanosec=nanoseconds)
-
-
-def image(pixels: NDArray[Any], encoding: str, header: Header) -> Image:
-    height, width = pixels.shape[:2]
-    data = array("B")  # The one type that Image takes without checking each byte.
-    data.frombytes(np.ascontiguousarray(pixels).data.cast("B"))
-    return Image(header=header, height=height, width=width, encoding=encoding, step=len(data) // height, data=data)
-
-
-class Canvas:
-    """An image message whose pixels are drawn in place, again and again. Publishing copies them."""
-
-    def __init__(self, encoding: str, channels: int) -> None:
-        self._message, self._channels = Image(encoding=encoding), channels
-
-    def pixels(self, size: Size) -> NDArray[np.float32]:
-        message, (width, height) = self._message, size
-        if (message.width, message.height) != size:
-            message.width, message.height, message.step = width, height, 4 * self._channels * width
-            message.data = array("B", bytes(message.step * height))
-        return np.frombuffer(message.data, np.float32).reshape(height, width, self._channels)
-
-    def message(self, header: Header) -> Image:
-        self._message.header = header
-        return self._message
 
 
 def camera_info(camera: Camera | None, size: Size, header: Header) -> CameraInfo:

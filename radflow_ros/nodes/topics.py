@@ -17,14 +17,14 @@ EVERY = 30  # where each message builds on the one before
 
 class Topic:
     def __init__(self, publisher: Publisher) -> None:
-        self._publisher, self.name = publisher, publisher.topic_name
+        self.publisher, self.name = publisher, publisher.topic_name
 
     @property
     def wanted(self) -> bool:
-        return bool(self._publisher.get_subscription_count())
+        return bool(self.publisher.get_subscription_count())
 
     def publish(self, message: Any) -> None:
-        self._publisher.publish(message)
+        self.publisher.publish(message)
 
 
 class Topics:

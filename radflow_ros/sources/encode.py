@@ -1,4 +1,4 @@
-"""Events to a serialised event_camera_msgs/EventPacket."""
+"""Serialised messages: events as event_camera_msgs/EventPacket, and the start of a sensor_msgs/Image."""
 
 import struct
 
@@ -38,14 +38,19 @@ def serialised_packet(
     return b"".join((start, padding, struct.pack("<Qq", seq, base_ns), _string(encoding, b"\0"), _length(data), data))
 
 
+def image_start(size: Size, stamp_ns: int, frame_id: str, encoding: str, step: int) -> bytes:
+    """All but the pixels, which are `step` bytes a row and little-endian."""
+    return message_start(size, stamp_ns, frame_id) + _string(encoding, b"\0") + struct.pack("<II", step, step * size[1])
+
+
 def message_start(size: Size, stamp_ns: int, frame_id: str = "") -> bytes:
-    """The header, height and width, with which both families of messages begin."""
+    """The header, height and width, with which images and both families of event messages begin."""
     stamp = divmod(min(max(stamp_ns, 0), (NS_PER_S << 31) - 1), NS_PER_S)
     return _CDR + struct.pack("<iI", *stamp) + _string(frame_id) + struct.pack("<II", size[1], size[0])
 
 
 def _string(text: str, next_byte: bytes = b"") -> bytes:
-    """Padded to four bytes. EventPacket's `is_bigendian` comes before the padding."""
+    """Padded to four bytes. An `is_bigendian` may come before the padding."""
     content = text.encode() + b"\0"
     return _length(content) + content + next_byte + bytes(-len(content + next_byte) % 4)
 

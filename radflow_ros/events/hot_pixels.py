@@ -70,11 +70,16 @@ def _count_and_mark(
 def _unmarked(
     t: NDArray, x: NDArray, y: NDArray, p: NDArray, pixels: NDArray[np.uint32], counts: NDArray[np.int16]
 ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-    ts, xs, ys, ps, kept = np.empty_like(t), np.empty_like(x), np.empty_like(y), np.empty_like(p), np.uint64(0)
-    for i in range(len(t)):
-        if counts[pixels[i]] > 0:
-            ts[kept], xs[kept], ys[kept], ps[kept] = t[i], x[i], y[i], p[i]
-            kept += np.uint64(1)
+    """Hot events are few, so the runs between them are copied whole."""
+    ts, xs, ys, ps, kept, start = np.empty_like(t), np.empty_like(x), np.empty_like(y), np.empty_like(p), 0, 0
+    while start < len(t):
+        end = start
+        while end < len(t) and counts[pixels[np.uint64(end)]] > 0:
+            end += 1
+        for i in range(end - start):
+            to, at = np.uint64(kept + i), np.uint64(start + i)
+            ts[to], xs[to], ys[to], ps[to] = t[at], x[at], y[at], p[at]
+        kept, start = kept + end - start, end + 1
     return ts[:kept], xs[:kept], ys[:kept], ps[:kept]
 
 

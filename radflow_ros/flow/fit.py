@@ -24,6 +24,7 @@ from radflow_ros.flow.runtime import Fields, Model
 from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.jit import kernel
 
+F = np.float32
 NEWEST = 0.3  # The part of a window whose events show where something still moves.
 LATEST, SILENT = 0.16, 0.4  # Motion has stopped if this last part of a window has this share of its event rate.
 CONFIDENT = 0.5
@@ -89,22 +90,20 @@ class Fitter:
             fields = self._model.run(prior=prior, **inputs)
             if not all(math.isfinite(field.sum()) for field in fields):
                 raise RadflowError("the model gave values that are not numbers: train or export it again")
-            travel, step = self.lengths(fields.motion), self.lengths(fields.motion - prior)
-            speed = self.lengths(fields.coarse_flow)
-            least = np.maximum(least_speed(fields.coarse_sigma[0]), SLOWED * travel)
-            least = np.maximum(least, self._slowest * span_ns)
-            fields.confidence[0, (speed < least) | (speed > self._fastest * span_ns)] = 0
-            weight = activity * (fields.confidence[0] > CONFIDENT)
+            least = np.maximum(least_speed(fields.coarse_sigma[0]), np.float32(self._slowest * span_ns))
+            limits = least, min(self._fastest * span_ns, 1e9)
+            weight, reach, step, travel = _vouched(
+                prior, fields.motion, fields.coarse_flow, self._extent, *limits, activity, fields.confidence[0]
+            )
             prior = fields.motion
             self.lap("network")
-            settled = done >= least_rounds and (weight * step).sum() <= SETTLED * (weight * travel).sum()
+            settled = done >= least_rounds and step <= SETTLED * travel
             if settled or not self._model.takes_prior:
                 break
-        if weight.sum() < MIN_EVENTS:
+        if (vouched := int(weight.sum())) < MIN_EVENTS:
             return Fit(*window)
-        reach = np.maximum(travel, speed) + self.lengths(fields.bend) / np.float32(2)  # Bends need less time.
         median, high = (weighted_quantile(reach, weight, share) for share in (0.5, 0.9))
-        return Fit(*window, fields, float(weight.sum() / len(newest)), (median, high), weight, activity)
+        return Fit(*window, fields, vouched / len(newest), (median, high), weight, activity)
 
     def lengths(self, field: Floats) -> Floats:
         return lengths(field, self._extent)
@@ -117,6 +116,35 @@ class Fitter:
 def least_speed(sigma: Floats) -> Floats:
     """Of a flow that is reported. Both are in r_max a window."""
     return sigma + np.minimum(2 * sigma, np.float32(DRIFT))
+
+
+@kernel
+def _vouched(
+    prior: Floats,
+    motion: Floats,
+    flow: Floats,
+    extent: Floats,
+    least: Floats,
+    most: float,
+    activity: NDArray[np.int32],
+    confidence: Floats,
+) -> tuple[NDArray[np.int32], Floats, float, float]:
+    """Clears the confidence where the speed is out of bounds. Lengths are in r_max.
+
+    Returns each cell's confident events, how far it reaches, and those events' summed step from the prior and motion.
+    """
+    weight, reach, steps, travels = np.empty_like(activity), np.empty_like(confidence), F(0), F(0)
+    for row in range(len(reach)):
+        for i in range(reach.shape[1]):
+            x, y = motion[0, row, i] * extent[0], motion[1, row, i] * extent[1]
+            u, v = flow[0, row, i] * extent[0], flow[1, row, i] * extent[1]
+            dx, dy = x - prior[0, row, i] * extent[0], y - prior[1, row, i] * extent[1]
+            travel, speed = np.sqrt(x * x + y * y), np.sqrt(u * u + v * v)
+            confidence[row, i] *= (speed >= max(least[row, i], F(SLOWED) * travel)) & (speed <= F(most))
+            weight[row, i] = events = activity[row, i] * (confidence[row, i] > F(CONFIDENT))
+            reach[row, i] = max(travel, speed) + np.sqrt((u - x) ** 2 + (v - y) ** 2) / F(2)  # Bends need less time.
+            steps, travels = steps + F(events) * np.sqrt(dx * dx + dy * dy), travels + F(events) * travel
+    return weight, reach, float(steps), float(travels)
 
 
 def _fell_silent(events: Events, end_ns: int, span_ns: int) -> bool:
@@ -134,5 +162,9 @@ def event_counts(events: Events, size: Size, shape: tuple[int, ...]) -> NDArray[
 
 @kernel
 def _count(x: NDArray[np.int16], y: NDArray[np.int16], across: float, down: float, counts: NDArray[np.int32]) -> None:
-    for i in range(len(x)):
-        counts[np.uint32((y[i] + 0.5) * down), np.uint32((x[i] + 0.5) * across)] += 1
+    cells, flat = np.empty(len(x), np.uint32), counts.reshape(-1)
+    for i in range(len(x)):  # By itself, this loop runs on vectors.
+        row, column = np.int32((F(y[i]) + F(0.5)) * F(down)), np.int32((F(x[i]) + F(0.5)) * F(across))
+        cells[i] = np.int32(row * np.int32(counts.shape[1])) + column
+    for cell in cells:
+        flat[cell] += 1

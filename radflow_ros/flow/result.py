@@ -17,6 +17,7 @@ from radflow_ros.flow.window import TRAVEL
 from radflow_ros.jit import kernel
 
 EVIDENCE = (64, 80)  # rows and columns at which it is decided where there is flow
+_NEARBY = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
 
 class FlowResult:
@@ -97,13 +98,15 @@ class FlowResult:
         if self._fields is None:
             return np.zeros(EVIDENCE, bool)
         active = (event_counts(self.events, self.size, EVIDENCE) > 0).astype(np.uint8)
-        nearby = cv2.dilate(active, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))) > 0
+        nearby = cv2.dilate(active, _NEARBY) > 0
         own = nearby & (cv2.resize(self._fields.confidence[0], EVIDENCE[::-1]) > CONFIDENT)
         return own | self._second._evidence if self._second else own
 
     def _image(self, coarse: Floats, size: Size, out: Floats | None = None) -> Floats:
-        shown = coarse if self._dense else np.where(self._evidence, coarse, np.float32(np.nan))
-        return np.asarray(cv2.resize(cv2.merge(list(shown)), size, out), np.float32)
+        shown = cv2.merge(list(coarse))
+        if not self._dense:
+            shown = cv2.copyTo(shown, self._evidence.view(np.uint8), np.full_like(shown, np.nan))
+        return np.asarray(cv2.resize(shown, size, out), np.float32)
 
 
 @kernel

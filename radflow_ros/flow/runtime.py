@@ -43,7 +43,7 @@ class Fields:
     def coarse_flow(self) -> Floats:
         return resized(self.flow, self.motion.shape[1:])
 
-    @property
+    @cached_property
     def coarse_sigma(self) -> Floats:
         return resized(self.sigma, self.motion.shape[1:])
 

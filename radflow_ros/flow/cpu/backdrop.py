@@ -9,13 +9,13 @@ from __future__ import annotations
 import numpy as np
 
 from radflow_ros.flow import lattice
+from radflow_ros.flow.cpu.planes import mean_trace
 from radflow_ros.flow.cpu.quadratic import quadratic
 from radflow_ros.flow.grid import Floats, Grid
-from radflow_ros.flow.lattice import FIELD, QUIET
+from radflow_ros.flow.lattice import FIELD, QUIET, TERMS
 from radflow_ros.jit import kernel, shared_kernel
 
 F = np.float32
-Voters = tuple[Floats, ...]
 VOTERS = (FIELD[0] // 2, FIELD[1] // 2)  # rows and columns
 # A district's votes level off, so that a sparse but wide scene beats a rich object.
 DISTRICTS = np.kron(np.arange(20).reshape(4, 5), np.ones((4, 4), int)).ravel()  # each voter's
@@ -38,22 +38,22 @@ class Backdrop:
 
     def __call__(self, products: Floats, motion: Floats) -> tuple[Floats, Floats]:
         """Of the finest scale's products: its motion, and each cell's agreement with it, then the whole view's."""
-        voters = xx, xy, yy, x, y, weight = tuple(_voters(products, motion, self._unit))
-        speed = F(weight @ np.sqrt(x * x + y * y) / weight.sum() + SLOWEST)
-        agrees, system = _vote(voters, speed), np.array([xx, xy, yy, xx * x + xy * y, xy * x + yy * y])
+        voters, system, speed = _voters(products, motion, self._unit)
+        agrees = _vote(voters, speed)
         for _ in range(FITS):
-            coefficients = quadratic(system, weight * agrees, self._terms, LEAST_VOTES)
-            agrees = _agree(voters, coefficients @ self._terms, speed)
-        agreement = np.full((2, *FIELD), weight @ agrees / weight.sum(), F)
-        agreement[0] = agrees.reshape(VOTERS).repeat(2, axis=0).repeat(2, axis=1)
-        return (coefficients @ self._field_terms).reshape(2, *FIELD), agreement
+            coefficients = quadratic(system, voters[-1] * agrees, self._terms, LEAST_VOTES)
+            _agree(voters, coefficients, self._terms, speed, agrees)
+        return (coefficients @ self._field_terms).reshape(2, *FIELD), _by_cell(agrees, voters[-1])
 
 
 @kernel
-def _voters(products: Floats, motion: Floats, unit: F) -> Floats:
-    """Rows: xx, xy and yy of the directions in which each knows its motion, that motion's x and y, and its weight."""
+def _voters(products: Floats, motion: Floats, unit: F) -> tuple[Floats, Floats, float]:
+    """Rows: xx, xy and yy of the directions in which each knows its motion, that motion's x and y, and its weight.
+
+    Also their equations, as `quadratic` takes them, and their typical speed.
+    """
     rows, columns = FIELD
-    typical = (products[0].sum() + products[2].sum()) / F(rows * columns)
+    typical = F(mean_trace(products, 0))
     sums = np.zeros((6, VOTERS[0], VOTERS[1]), F)
     for row in range(rows):
         for i in range(columns):
@@ -67,7 +67,7 @@ def _voters(products: Floats, motion: Floats, unit: F) -> Floats:
             down = scale * unit * cell[5] + xy * x + (yy + damping) * y
             for k, value in enumerate((xx, xy, yy, across, down, damping)):
                 sums[k, row // 2, i // 2] += value
-    voters = sums.reshape(6, -1)
+    voters, system, speeds, weights = sums.reshape(6, -1), np.empty((5, sums[0].size), F), F(0), F(0)
     for i in range(voters.shape[1]):
         xx, xy, yy, across, down, damping = voters[:, i]
         determinant = (xx + damping) * (yy + damping) - xy * xy
@@ -75,9 +75,13 @@ def _voters(products: Floats, motion: Floats, unit: F) -> Floats:
         rough = min((xx + yy) / F(2) - np.sqrt((xx - yy) * (xx - yy) / F(4) + xy * xy), F(ROUGHNESS) * (xx + yy))
         trace = xx + yy - F(2) * rough + F(1e-6)
         weight = trace / (trace + F(0.05))
-        for k, value in enumerate(((xx - rough) / trace, xy / trace, (yy - rough) / trace, x, y, weight)):
+        xx, xy, yy = (xx - rough) / trace, xy / trace, (yy - rough) / trace
+        for k, value in enumerate((xx, xy, yy, x, y, weight)):
             voters[k, i] = value
-    return voters
+        for k, value in enumerate((xx, xy, yy, xx * x + xy * y, xy * x + yy * y)):
+            system[k, i] = value
+        speeds, weights = speeds + weight * np.sqrt(x * x + y * y), weights + weight
+    return voters, system, speeds / max(weights, F(1e-30)) + SLOWEST
 
 
 @shared_kernel
@@ -87,15 +91,14 @@ def _agreement(xx: F, xy: F, yy: F, dx: F, dy: F, strictness: F) -> F:
 
 
 @kernel
-def _vote(voters: Voters, speed: F) -> Floats:
+def _vote(voters: Floats, speed: float) -> Floats:
     """Each voter's agreement with the winning shifts."""
-    xx, xy, yy, x, y, weight = voters
-    count, shifts = len(weight), SHIFTS.shape[1]
+    count, shifts = voters.shape[1], SHIFTS.shape[1]
     votes, districts = np.empty((count, shifts), F), np.zeros((DISTRICTS[-1] + 1, shifts), F)
-    across, down, strictness = speed * SHIFTS[0], speed * SHIFTS[1], F(1) / (F(VOTE_TOLERANCE) * speed) ** 2
+    across, down, strictness = F(speed) * SHIFTS[0], F(speed) * SHIFTS[1], F((VOTE_TOLERANCE * speed) ** -2)
     for i in range(count):
         own, district = votes[i], districts[DISTRICTS[i]]
-        a, b, c, u, v, w = xx[i], xy[i], yy[i], x[i], y[i], weight[i]
+        a, b, c, u, v, w = voters[:, i]
         for k in range(shifts):
             own[k] = _agreement(a, b, c, across[k] - u, down[k] - v, strictness)
             district[k] += w * own[k]
@@ -110,9 +113,20 @@ def _vote(voters: Voters, speed: F) -> Floats:
 
 
 @kernel
-def _agree(voters: Voters, field: Floats, speed: F) -> Floats:
-    (xx, xy, yy, x, y, weight), strictness = voters, F(1) / (F(FIT_TOLERANCE) * speed) ** 2
-    agrees = np.empty_like(weight)
-    for i in range(len(weight)):
-        agrees[i] = _agreement(xx[i], xy[i], yy[i], field[0, i] - x[i], field[1, i] - y[i], strictness)
-    return agrees
+def _agree(voters: Floats, coefficients: Floats, terms: Floats, speed: float, agrees: Floats) -> None:
+    """Fills in each voter's agreement with a quadratic field."""
+    strictness = F((FIT_TOLERANCE * speed) ** -2)
+    for i in range(len(agrees)):
+        dx, dy = -voters[3, i], -voters[4, i]
+        for m in range(TERMS):
+            dx, dy = dx + coefficients[0, m] * terms[m, i], dy + coefficients[1, m] * terms[m, i]
+        agrees[i] = _agreement(voters[0, i], voters[1, i], voters[2, i], dx, dy, strictness)
+
+
+@kernel
+def _by_cell(agrees: Floats, weight: Floats) -> Floats:
+    agreement = np.full((2, *FIELD), (weight * agrees).sum() / max(weight.sum(), F(1e-30)), F)
+    for row in range(FIELD[0]):
+        for i in range(FIELD[1]):
+            agreement[0, row, i] = agrees[row // 2 * VOTERS[1] + i // 2]
+    return agreement

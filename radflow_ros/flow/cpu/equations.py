@@ -5,16 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from radflow_ros.flow.grid import Floats
-from radflow_ros.flow.lattice import DX, DY, FIELD, MEAN, MOMENTS, PRODUCTS, SCALES
+from radflow_ros.flow.lattice import DX, DY, MEAN, MOMENTS, PRODUCTS, SCALES
 from radflow_ros.jit import kernel, shared_kernel
 
 F = np.float32
 
 
 @kernel
-def pooled_products(moments: Floats) -> Floats:
-    """(SCALES, len(PRODUCTS), *FIELD)."""
-    pooled, product = np.empty((SCALES, len(PRODUCTS), *FIELD), F), np.empty(moments[0].size, F)
+def pool_products(moments: Floats, pooled: Floats) -> None:
+    """Fills the first planes of `pooled` with each scale's PRODUCTS."""
+    product = np.empty(moments[0].size, F)
     for scale in range(SCALES):
         _, rows, columns = moments.shape
         images = np.empty((MOMENTS + 2, rows, columns), F)
@@ -27,11 +27,10 @@ def pooled_products(moments: Floats) -> Floats:
             flat = product[: rows * columns]
             for j in range(len(flat)):
                 flat[j] = first[j] * second[j]
-            shrink(flat.reshape(rows, columns), pooled[scale, i])
+            shrink(flat.reshape(rows, columns), pooled[scale * len(PRODUCTS) + i])
         moments = np.empty((MOMENTS, rows // 2, columns // 2), F)
         for m in range(MOMENTS if scale + 1 < SCALES else 0):
             shrink(images[m], moments[m])
-    return pooled
 
 
 @shared_kernel

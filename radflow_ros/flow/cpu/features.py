@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from radflow_ros.flow.cpu.equations import blur
-from radflow_ros.flow.cpu.planes import CELLS, beside, get, put
+from radflow_ros.flow.cpu.planes import CELLS, beside, get, mean_trace, put
 from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.lattice import CANDIDATES, FIELD, MEASURES, MOMENTS, PRODUCTS, QUIET, RIVALS, SCALES, SUPPORTS
 from radflow_ros.jit import kernel
@@ -27,7 +27,7 @@ def ratios(measured: Floats, out: Floats) -> Floats:
     equations = np.empty((7 * SCALES, *FIELD), F)
     for scale in range(SCALES):
         source, target = scale * COUNT, scale * (COUNT + 8)
-        typical = (measured[source].sum() + measured[source + 2].sum()) / CELLS
+        typical = mean_trace(measured, source)
         for cell in range(0, CELLS, LANES):
             energy = uniform(QUIET)
             for k in range(MOMENTS):

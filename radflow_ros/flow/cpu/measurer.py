@@ -9,10 +9,10 @@ import numpy as np
 
 from radflow_ros.flow.cpu.backdrop import Backdrop
 from radflow_ros.flow.cpu.deblur import Deblurrer
-from radflow_ros.flow.cpu.equations import pooled_products
+from radflow_ros.flow.cpu.equations import pool_products
 from radflow_ros.flow.cpu.rivals import Rivals
 from radflow_ros.flow.grid import Floats, Grid
-from radflow_ros.flow.lattice import TO_CELLS
+from radflow_ros.flow.lattice import FIELD, MEASURES, TO_CELLS
 
 
 class Measurer:
@@ -27,8 +27,9 @@ class Measurer:
 
     def __call__(self, motion: Floats) -> Floats:
         """(sum(MEASURES), *FIELD), for one round. `motion` is (2, *FIELD), in sensor sides a window."""
-        products = pooled_products(self._deblurrer.moments(self._density, motion, self._extent))
+        measured = np.empty((sum(MEASURES), *FIELD), np.float32)
+        pool_products(self._deblurrer.moments(self._density, motion, self._extent), measured)
         motion = motion * TO_CELLS
-        backdrop, agreement = self._backdrop(products[0], motion)
-        leads = self._rivals.leads(motion, backdrop)
-        return np.concatenate([*products, *leads[:, :-1], leads[:, -1], agreement])
+        backdrop, measured[-2:] = self._backdrop(measured, motion)
+        self._rivals.leads(motion, backdrop, measured[MEASURES[0] : -2])
+        return measured

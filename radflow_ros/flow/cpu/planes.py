@@ -5,7 +5,7 @@ from __future__ import annotations
 from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.lattice import FIELD
 from radflow_ros.jit import shared_kernel
-from radflow_ros.simd import Vector, load, store
+from radflow_ros.simd import Vector, load, load_quad, quad, store, total
 
 CELLS = FIELD[0] * FIELD[1]
 
@@ -27,6 +27,15 @@ def beside(padded: Floats, channel: int, cell: int, down: int, across: int) -> V
     margin = (rows - FIELD[0]) // 2
     row, column = cell // FIELD[1] + margin + down, cell % FIELD[1] + margin + across
     return load(padded, (channel * rows + row) * columns + column)
+
+
+@shared_kernel
+def mean_trace(planes: Floats, xx: int) -> float:
+    """Of equations whose xx, xy and yy begin at this channel. Several times quicker than numba's sums."""
+    sums = quad(0, 0, 0, 0)
+    for cell in range(xx * CELLS, (xx + 1) * CELLS, 4):
+        sums = sums + (load_quad(planes, cell) + load_quad(planes, cell + 2 * CELLS))
+    return total(sums) / CELLS
 
 
 @shared_kernel

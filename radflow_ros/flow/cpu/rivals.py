@@ -35,9 +35,12 @@ class Rivals:
     def load(self, density: Floats, extent: Floats) -> None:
         self._unread = density, extent
 
-    def leads(self, motion: Floats, backdrop: Floats) -> Floats:
-        """(2, len(RIVALS) + 1, *FIELD): over the whole window, and over its newer half. Motion is in lattice cells."""
-        leads, motion = np.zeros((2, len(RIVALS) + 1, *FIELD), F), np.concatenate([motion, backdrop], axis=1)
+    def leads(self, motion: Floats, backdrop: Floats, leads: Floats) -> None:
+        """Fills in the RIVALS' over the whole window, theirs over its newer half, and then both of the backdrop's.
+
+        Motion is in lattice cells.
+        """
+        leads[:], motion = 0, np.concatenate([motion, backdrop], axis=1)
         distinct = _distinct(motion, self._cells)
         if distinct.any():
             if self._unread:
@@ -45,7 +48,6 @@ class Rivals:
                 _straighten(density, *_lookup(self._grid, *extent.tolist()), self._straight)
                 self._unread = None
             _take_leads(self._straight, self._tau, motion, self._cells, distinct, leads)
-        return leads
 
 
 @lru_cache(maxsize=32)
@@ -93,7 +95,8 @@ def _take_leads(
                         own = _scores(images, tau, left, top, x[cell], y[cell])
                     other = U(cells[k, row, column])
                     whole, newer = _scores(images, tau, left, top, x[other], y[other])
-                    leads[0, k, row, column], leads[1, k, row, column] = whole - own[0], newer - own[1]
+                    first, second = (k, k + len(RIVALS)) if k < len(RIVALS) else (2 * k, 2 * k + 1)
+                    leads[first, row, column], leads[second, row, column] = whole - own[0], newer - own[1]
 
 
 @shared_kernel

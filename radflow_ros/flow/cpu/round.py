@@ -40,5 +40,5 @@ class Round:
             solutions = self._solve(equations, describe.weighing, measured[AGREEMENT:], motion, posedness, shared)
             sights(measured, solutions, pad(motion, self._padded), seen)
             decide()
-            motion, flow, *rest = verdict(measured, solutions, self._padded, seen, decide.heads, decide.contest)
-        return dict(zip(OUTPUTS, (motion / TO_CELLS, flow / TO_CELLS, *rest), strict=True))
+            outputs = verdict(measured, solutions, self._padded, seen, decide.heads, decide.contest)
+        return dict(zip(OUTPUTS, outputs, strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 
 from radflow_ros.flow import lattice
 from radflow_ros.flow.cpu.equations import shrink
-from radflow_ros.flow.cpu.planes import CELLS, get, put
+from radflow_ros.flow.cpu.planes import CELLS, get, mean_trace, put
 from radflow_ros.flow.cpu.quadratic import quadratic
 from radflow_ros.flow.grid import Floats, Grid
 from radflow_ros.flow.lattice import CANDIDATES, FIELD, SCALE_WEIGHTS, SCALES, STRIDES, SUPPORTS
@@ -24,6 +24,7 @@ class Solver:
         self._damping, self._boundaries = np.array(learned[: 2 * SUPPORTS], F), np.array(learned[2 * SUPPORTS :], F)
         self._units, self._terms = lattice.step_units(grid), lattice.quadratic_terms(FIELD)
         self._levels = np.empty((SUPPORTS, 7, *FIELD), F)  # from the widest
+        self._enlarging = [cv2.resize(np.eye(side // 8, dtype=F), (side // 8, side)) for side in FIELD]  # bilinearly
 
     def __call__(
         self, equations: Floats, weighing: Floats, agreement: Floats, motion: Floats, posedness: Floats, shared: Floats
@@ -34,9 +35,8 @@ class Solver:
         coefficients = quadratic(system.reshape(7, -1), shared.reshape(-1), self._terms, 1e-4)
         np.matmul(coefficients, self._terms, out=solutions[0].reshape(4, -1))
         coarse = _leave_and_spread(system, solutions[0], motion, self._boundaries, levels)
-        for part, widest in zip(coarse, levels[0], strict=True):
-            cv2.resize(part, FIELD[::-1], widest)
-        _solve(levels, self._damping, 2 * float(system[0:3:2].mean()) + 1e-4, solutions, posedness)
+        np.matmul(self._enlarging[0] @ coarse, self._enlarging[1].T, out=levels[0])
+        _solve(system, levels, self._damping, solutions, posedness)
         return solutions
 
 
@@ -103,7 +103,8 @@ def _trade(system: Floats, motion: Floats, boundary: F, step: int, out: Floats) 
 
 
 @kernel
-def _solve(levels: Floats, dampings: Floats, typical: float, solutions: Floats, posedness: Floats) -> None:
+def _solve(system: Floats, levels: Floats, dampings: Floats, solutions: Floats, posedness: Floats) -> None:
+    typical = mean_trace(system, 0) + 1e-4
     for cell in range(0, CELLS, LANES):
         for side in range(2):
             x = y = uniform(0)  # what the wider support added to the whole

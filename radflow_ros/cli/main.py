@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import argparse
+import gc
 import logging
 import os
 import signal
@@ -11,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from radflow_ros.errors import RadflowError
@@ -44,7 +46,16 @@ def play(argv: Sequence[str] | None = None) -> None:
 
 
 def flow_node() -> None:
-    _guarded("flow_node", lambda: import_module("radflow_ros.nodes.flow_node").main())
+    _guarded("flow_node", lambda: _imported_quickly("radflow_ros.nodes.flow_node").main())
+
+
+def _imported_quickly(name: str) -> ModuleType:
+    """Looking for garbage among the libraries' objects takes a tenth of a second, and finds next to none."""
+    gc.disable()
+    module = import_module(name)
+    gc.freeze()
+    gc.enable()
+    return module
 
 
 class _Parser(argparse.ArgumentParser):

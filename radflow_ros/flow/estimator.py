@@ -32,11 +32,10 @@ class FlowEstimator:
         self._model = model or load_model(self.settings)
         self.device, self.precision = self._model.device, self._model.precision
         self.due = False  # An estimate has come due since the last call of `estimate`.
-        self.until_due_ns = 0  # from the newest event that was added to the next estimate
+        self.due_ns: int | None = None  # when the next estimate is due, on the events' clock
         self._timeline = Timeline(self.size)
         self._drops = self._timeline.drops
         self._arrived: deque[Stretch] = deque()  # Waits here while an estimate reads the buffer.
-        self._next_ns: int | None = None  # when the next estimate is due
         self._busy = threading.Lock()  # guards all that follows
         self._buffer = RingBuffer(BUFFER_EVENTS)
         self._fitter = Fitter(self.size, self._model, self._buffer, self.settings.max_window_events)
@@ -73,13 +72,12 @@ class FlowEstimator:
         """Only buffers, and never waits for an estimate."""
         for stretch in self._timeline.admit(events):
             self._arrived.append(stretch)
-            if stretch.restart or self._next_ns is None:
-                self._next_ns = int(stretch.events.t[0]) + self._period_ns
-            if (newest_ns := int(stretch.events.t[-1])) >= self._next_ns:
-                self._next_ns = self._first_tick(self._next_ns, newest_ns + 1)
+            if stretch.restart or self.due_ns is None:
+                self.due_ns = int(stretch.events.t[0]) + self._period_ns
+            if (newest_ns := int(stretch.events.t[-1])) >= self.due_ns:
+                self.due_ns = self._first_tick(self.due_ns, newest_ns + 1)
                 self.due = True
-            self._next_ns = min(self._next_ns, newest_ns + self._period_ns)  # The rate may have been raised.
-            self.until_due_ns = self._next_ns - newest_ns
+            self.due_ns = min(self.due_ns, newest_ns + self._period_ns)  # The rate may have been raised.
         if self._busy.acquire(blocking=False):
             try:
                 self._take_arrivals()
@@ -99,7 +97,7 @@ class FlowEstimator:
             self._timeline = Timeline(self.size)
             self._timeline.drops = self._drops
             self._arrived.clear()
-            self._next_ns, self.due = None, False
+            self.due_ns, self.due = None, False
             self._restart()
 
     def warm_up(self) -> None:
@@ -127,14 +125,14 @@ class FlowEstimator:
                 if self._unreported:
                     yield self._estimate(self._buffer.newest_ns)
                 self._restart()
-            if stretch.restart or self._next_ns is None:
-                self._next_ns = int(events.t[0]) + self._period_ns
-            while (before := int(events.t.searchsorted(self._next_ns, "right"))) < len(events):
+            if stretch.restart or self.due_ns is None:
+                self.due_ns = int(events.t[0]) + self._period_ns
+            while (before := int(events.t.searchsorted(self.due_ns, "right"))) < len(events):
                 self._store(events[:before])
                 if self._unreported:
-                    yield self._estimate(self._next_ns)
+                    yield self._estimate(self.due_ns)
                 events = events[before:]
-                self._next_ns = self._first_tick(self._next_ns, int(events.t[0]))
+                self.due_ns = self._first_tick(self.due_ns, int(events.t[0]))
             self._store(events)
 
     def _take_arrivals(self) -> None:

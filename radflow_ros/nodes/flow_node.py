@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import sys
 import time
@@ -58,6 +59,7 @@ class FlowNode:
         self._discovery.look(None)  # Topics must stand still between two looks. The rest of the warm-up is that wait.
         self._outputs.warm_up()
         self._inference.start()
+        gc.freeze()  # A later search of all these objects would hold up several estimates.
         self._started_at = time.monotonic()
         log.info("ready")
         return self

@@ -13,6 +13,7 @@ from radflow_ros.events.timeline import GAP_NS
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.flow.runtime import load_model
+from radflow_ros.nodes.doze import Doze
 from radflow_ros.nodes.health import Health
 from radflow_ros.nodes.outputs import Outputs
 from radflow_ros.nodes.parameters import Parameters
@@ -32,6 +33,7 @@ class Inference:
         self.model = load_model(parameters.settings)
         self._estimator: FlowEstimator | None = None
         self._earlier_drops: Counter[str] = Counter()
+        self.doze = Doze()
         self._frame_id = ""
         self._received_at = 0.0
         self._newest = 0, 0.0  # the last event's time in ns, and `time.monotonic()` when it was added
@@ -63,11 +65,6 @@ class Inference:
         """Totals since the start."""
         return self._earlier_drops + self._estimator_drops() + self._thread_drops.copy()
 
-    @property
-    def seconds_until_due(self) -> float:
-        """Of sensor time."""
-        return 0.0 if self._estimator is None else self._estimator.until_due_ns / NS_PER_S
-
     def add(self, packet: Packet) -> None:
         settings = self._parameters.settings
         if self._estimator is None or self._estimator.size != packet.size or self._is_suspect:
@@ -85,7 +82,10 @@ class Inference:
     def wake(self, received_at: float) -> None:
         """After packets were added, which were received at that `time.monotonic()`."""
         self._received_at = received_at
-        if self._estimator is not None and self._estimator.due and not self._work.is_set() and self._outputs.wanted:
+        if self._estimator is None:
+            return
+        self.doze.follow(received_at, self._newest[0], self._estimator.due_ns or 0)
+        if self._estimator.due and not self._work.is_set() and self._outputs.wanted:
             self._due_ns = self._newest[0]
             self._work.set()
 

@@ -90,8 +90,8 @@ class Intake:
         self._admit_all(self._backlog(deque([raw])))
         leave_at = self.heard_at + _STAY_SECONDS * (not self._clock.ros_time_is_active)  # /clock must be heard.
         while (left := leave_at - time.monotonic()) > 0:
-            # Waking costs more than a packet does. Half of the wait leaves room for a replay that runs fast.
-            time.sleep(min(self._inference.seconds_until_due / 2, left))
+            if (rest := self._inference.doze.until - time.monotonic()) > 0:
+                time.sleep(min(rest, left))
             self._arrivals.clear_entities()
             self._arrivals.add_subscription(self._events.handle)
             self._arrivals.wait(round(max(leave_at - time.monotonic(), 0) * NS_PER_S))

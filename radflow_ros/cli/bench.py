@@ -16,7 +16,7 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation import speed
 from radflow_ros.evaluation.decoding_speed import decoding_table
 from radflow_ros.evaluation.outcome import Cell, Table
-from radflow_ros.evaluation.streams import SIZES, Stream, recorded_stream, simulated_stream
+from radflow_ros.evaluation.streams import MOST_EVENTS, SIZES, Stream, recorded_stream, simulated_stream
 from radflow_ros.events.batch import Size
 from radflow_ros.settings import NodeSettings
 
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 PARTS = ("estimator", "decoding", "live")
 _SHORTEST_SECONDS = 2.0  # Diagnostics come once a second.
 _SHORTEST_SOAK_MINUTES = 0.2  # One burst, and the time to recover from it.
+_MOST_MILLIONS = 200  # of events that may be asked for
 _PARAMETERS = ("rate", "output_scale", "model", "device")
 
 
@@ -53,6 +54,12 @@ _SUITE = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_recording_options(parser, optional_input=True)
     parser.add_argument("--event-rate", type=float, metavar="MEV", help="of one simulated stream, in Mev/s")
+    parser.add_argument(
+        "--events",
+        type=float,
+        metavar="MILLIONS",
+        help="to simulate and loop; a million take 50 MB (default: up to 20)",
+    )
     parser.add_argument("--only", choices=PARTS, help="measure this part alone; only `live` needs ROS 2")
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--seconds", type=float, default=10.0, help="of each live run, looping (default: 10)")
@@ -87,6 +94,10 @@ def _checked_parts(args: argparse.Namespace) -> tuple[str, ...]:
         raise RadflowError(f"--soak must be {_SHORTEST_SOAK_MINUTES:g} minutes or more, of the live node")
     if args.event_rate is not None and (args.input or not 0.01 <= args.event_rate <= 100):
         raise RadflowError("--event-rate must be between 0.01 and 100 Mev/s, and is for simulation: give no INPUT")
+    if args.events is not None and (args.input or not 0.1 <= args.events <= _MOST_MILLIONS):
+        raise RadflowError(
+            f"--events must be between 0.1 and {_MOST_MILLIONS} million, and is for simulation: give no INPUT"
+        )
     if args.only or args.soak:
         return (args.only or "live",)
     if find_spec("rclpy"):
@@ -104,7 +115,10 @@ def _streams(args: argparse.Namespace, parts: tuple[str, ...]) -> Iterator[tuple
     is_one = args.size or args.event_rate or args.soak
     for case in [_Case(args.size or _SMALL, args.event_rate or 0.5, parts)] if is_one else _SUITE:
         if wanted := tuple(part for part in case.parts if part in parts):
-            count = round(min(case.size[0] * case.size[1] * 6 * args.seconds, 1e9))  # The same for all rates of a size.
+            usual = min(
+                case.size[0] * case.size[1] * 6 * args.seconds, MOST_EVENTS
+            )  # The same for all rates of a size.
+            count = round(1e6 * args.events if args.events else usual)
             yield case._replace(parts=wanted), simulated_stream(case.size, 1e6 * case.event_rate, count)
 
 

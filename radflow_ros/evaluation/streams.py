@@ -36,7 +36,7 @@ class Stream(NamedTuple):
 
 def simulated_stream(size: Size, event_rate: float, count: int) -> Stream:
     """About `count` events of one scene, which moves as fast as it must to give `event_rate` a second."""
-    events = _passing(size, min(count, MOST_EVENTS))
+    events = _passing(size, count)
     t = (events.t * (len(events) / event_rate * NS_PER_S / events.t[-1])).astype(np.int64) // 1000 * 1000
     return Stream("simulated", size, replace(events, t=t))
 

@@ -1,4 +1,4 @@
-"""From the heads to a round's outputs, as `training/networks/deblur_net.py` does. Inside, motion is in lattice cells."""
+"""From the heads to a round's outputs, as `training/networks/deblur_net.py` does. Motion is in lattice cells."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ UNTRIED = 2 * DISTINCT**2 / (DISTINCT**2 + 9)  # A rival whose feature APART is 
 def verdict(
     measured: Floats, solutions: Floats, padded: Floats, seen: Floats, heads: Floats, contest: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """The model file's OUTPUTS."""
+    """The model file's OUTPUTS, in its units."""
     motion, flow, to_whole = _choose(solutions, padded, seen, heads, contest)
     fine = _upsampled(flow, to_whole, heads)
     return motion / TO_CELLS, fine[:2], fine[2:], _confidence(measured, heads)

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from radflow_ros.errors import RadflowError
 
+# Every HDF5 reader has these filters. h5py's LZF is a little quicker, but its bytes differ from run to run.
+HDF5_COMPRESSION = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from radflow_ros.events.batch import Size
-from radflow_ros.files import replacing
+from radflow_ros.files import HDF5_COMPRESSION, replacing
 
 FORMAT = "radflow flow"
 FORMAT_VERSION = 1
@@ -51,8 +51,8 @@ class FlowFile:
             dtype,
             maxshape=(None, *row),
             chunks=(1 if is_image else 512, *row),
-            compression="lzf" if is_image else None,
             track_times=False,
+            **(HDF5_COMPRESSION if is_image else {}),
         )
         dataset.attrs.update(units=unit, description=description)
         self._datasets[name] = dataset

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from radflow_ros.events.batch import Events, Size
-from radflow_ros.files import replacing
+from radflow_ros.files import HDF5_COMPRESSION, replacing
 
 
 def write_recording(path: Path, size: Size, batches: Iterable[Events]) -> int:
@@ -19,7 +19,7 @@ def write_recording(path: Path, size: Size, batches: Iterable[Events]) -> int:
         file.attrs["width"], file.attrs["height"] = size
         file["t_offset"] = 0
         columns = [
-            file.create_dataset(name, (0,), kind, maxshape=(None,), chunks=(2**16,), compression="lzf", shuffle=True)
+            file.create_dataset(name, (0,), kind, maxshape=(None,), chunks=(2**16,), **HDF5_COMPRESSION)
             for name, kind in types.items()
         ]
         for events in batches:

@@ -51,6 +51,7 @@ def test_the_file_holds_the_true_flow_and_is_the_same_each_time(events):
     assert cv2.VideoCapture("a.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 7
     with h5py.File("a.h5") as file:
         assert (file.attrs["format_version"], file["flow"].attrs["units"]) == (1, "px/s")
+        assert file["flow"].compression == "gzip"
     flow("-o", "b.h5", "--rate", "20")
     assert Path("a.h5").read_bytes() == Path("b.h5").read_bytes()
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field, fields
 from typing import Any
+
+import numpy as np
 
 from radflow_ros.errors import RadflowError
 
@@ -36,7 +39,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            _check(setting.name, getattr(self, setting.name), type(setting.default), setting.metadata["about"])
+            value = _plain(getattr(self, setting.name))
+            _check(setting.name, value, type(setting.default), setting.metadata["about"])
+            object.__setattr__(self, setting.name, value)
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,12 @@ class NodeSettings(Settings):
         super().__post_init__()
         if bool(self.width) != bool(self.height):
             raise RadflowError("width and height belong together: set both, or neither")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _check(name: str, value: Any, kind: type, about: About) -> None:

@@ -78,7 +78,10 @@ class Hindsight:
         return replace(fit, fields=replace(fields, flow=flow, sigma=sigma))
 
     def _peers(self, fit: Fit) -> Iterator[Past]:
-        """The earlier windows to set this one against: none, the near one, or that and the far one."""
+        """The earlier windows to set this one against: none, the near one, or that and the far one.
+
+        Where estimates lie far apart, one window is both: on simulation, that beats leaving the flow uncorrected.
+        """
         middle_ns = fit.end_ns - fit.span_ns // 2
         peers = (past for past in self._kept if 2 * (past.end_ns - past.middle_ns) > SHORTEST * fit.span_ns)
         aged = [((middle_ns - past.middle_ns) / fit.span_ns, past) for past in peers]

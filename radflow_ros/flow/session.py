@@ -32,11 +32,9 @@ class Session:
         if self._session.get_providers()[0] != PROVIDERS[device]:  # It can be installed, and yet not load.
             raise RuntimeError(f"{PROVIDERS[device]} did not load")
         ends = self._session.get_inputs(), self._session.get_outputs()
-        # On a CPU these are the session's own memory. They lack the batch's axis.
-        self.arrays = {entry.name: np.zeros(entry.shape[1:], np.float32) for entries in ends for entry in entries}
         on_device = partial(onnxruntime.OrtValue.ortvalue_from_numpy, device_type="cpu" if device == "cpu" else "cuda")
         self._inputs, self._outputs = (
-            {entry.name: on_device(self.arrays[entry.name][None]) for entry in entries} for entries in ends
+            {entry.name: on_device(np.zeros(entry.shape, np.float32)) for entry in entries} for entries in ends
         )
         self._binding = self._session.io_binding()
         for name, value in self._inputs.items():
@@ -45,16 +43,9 @@ class Session:
             self._binding.bind_ortvalue_output(name, value)
         self._in_use = threading.Lock()
         self.input_shapes = {name: tuple(value.shape()[1:]) for name, value in self._inputs.items()}
-        self.run(
-            {name: np.ones(shape, np.float32) for name, shape in self.input_shapes.items()}
-        )  # It may fail only now.
-
-    @property
-    def field_shape(self) -> tuple[int, ...]:
-        return self.arrays["motion"].shape[1:]
-
-    def run_in_place(self) -> None:
-        self._session.run_with_iobinding(self._binding)
+        self.field_shape = tuple(self._outputs["motion"].shape()[2:])
+        ones = {name: np.ones(shape, np.float32) for name, shape in self.input_shapes.items()}
+        self.run(ones)  # It may fail only now.
 
     def run(self, inputs: Mapping[str, Floats]) -> dict[str, Floats]:
         """Arrays come and go without the batch's axis. Inputs that the graph does not take are ignored."""
@@ -62,7 +53,7 @@ class Session:
             for name, value in self._inputs.items():
                 value.update_inplace(np.ascontiguousarray(inputs[name][None], np.float32))
             self._binding.synchronize_inputs()
-            self.run_in_place()
+            self._session.run_with_iobinding(self._binding)
             self._binding.synchronize_outputs()
             return {name: value.numpy()[0].copy() for name, value in self._outputs.items()}
 

@@ -7,6 +7,7 @@ the pixels are drawn straight into the serialised message, and rcl is called as 
 from __future__ import annotations
 
 import ctypes
+import math
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from radflow_ros.events.batch import Size
 from radflow_ros.nodes.topics import Topics
 from radflow_ros.sources.encode import image_start
 
-_ENCODINGS = {"32FC2": (np.dtype("<f4"), (2,)), "32FC1": (np.dtype("<f4"), ()), "bgr8": (np.dtype("u1"), (3,))}
+_ENCODINGS = {"32FC2": ("<f4", (2,)), "32FC1": ("<f4", ()), "bgr8": ("u1", (3,))}  # the type, and a pixel's shape
 
 
 class _SerialisedMessage(ctypes.Structure):
@@ -50,7 +51,7 @@ class ImageTopic:
     def begin(self, size: Size, stamp_ns: int, frame_id: str) -> NDArray[Any]:
         """The next message's pixels, to be filled in."""
         kind, channels = _ENCODINGS[self._encoding]
-        step = size[0] * kind.itemsize * int(np.prod(channels))
+        step = size[0] * np.dtype(kind).itemsize * math.prod(channels)
         start = np.frombuffer(image_start(size, stamp_ns, frame_id, self._encoding, step), np.uint8)
         if len(self._message) != (length := len(start) + step * size[1]):
             self._message = np.empty(length, np.uint8)

@@ -87,6 +87,15 @@ def test_a_file_that_is_no_model_of_ours(tmp_path, content, message):
         FlowEstimator((64, 48), Settings(model=str(path)))
 
 
+def test_a_weight_that_is_not_a_number_is_refused(tmp_path):
+    model = onnx.load(MODELS / "model.onnx")
+    bias = next(tensor for tensor in model.graph.initializer if tensor.name.endswith("down.1.0.0.bias"))
+    bias.raw_data = np.float32("nan").tobytes() + bias.raw_data[4:]
+    onnx.save(model, tmp_path / "model.onnx")
+    with pytest.raises(RadflowError, match="not numbers"):
+        FlowEstimator((64, 48), Settings(model=str(tmp_path / "model.onnx")))
+
+
 def test_a_missing_model(tmp_path):
     with pytest.raises(RadflowError, match="no model file"):
         FlowEstimator((64, 48), Settings(model=str(tmp_path / "absent.onnx")))

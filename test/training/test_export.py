@@ -11,14 +11,18 @@ import torch
 from onnx import TensorProto
 
 from radflow_ros.cli.main import main
+from radflow_ros.flow.cpu.measurer import Measurer
 from radflow_ros.flow.estimator import FlowEstimator
+from radflow_ros.flow.grid import Grid
 from radflow_ros.flow.lattice import FIELD
 from radflow_ros.flow.model_file import OUTPUTS, fp16_twin, read_model
+from radflow_ros.flow.runtime import Model
 from radflow_ros.resources import MODELS
 from radflow_ros.settings import Settings
 from radflow_ros.simulation.clips import steady
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.networks.catalogue import NETWORKS
+from radflow_ros.training.export import export
+from radflow_ros.training.networks.catalogue import NETWORKS, Architecture
 from radflow_ros.training.networks.estimate import Inputs
 from radflow_ros.training.samples import sample
 from radflow_ros.training.simulated import simulated_window
@@ -81,6 +85,23 @@ def test_every_node_of_the_fp16_graph_has_a_cuda_kernel(folder_of, name):
     filters = {node.input[1] for node in graph.node if node.op_type == "Conv"}
     counts = [(tensor.data_type, np.prod(tensor.dims)) for tensor in graph.initializer if tensor.name in filters]
     assert sum(count for kind, count in counts if kind == FP16) > 0.8 * sum(count for _, count in counts)
+
+
+def test_the_kernels_run_any_width_on_any_grid(tmp_path):
+    torch.manual_seed(0)
+    architecture = Architecture(width=1.25, grid=Grid(rings=48, sectors=100, bins=7, r0=0.05))
+    network = architecture.build().eval()
+    for head in (network.weigh, network.head, network.contest.head):  # They start near zero, and would hide a fault.
+        torch.nn.init.normal_(head.weight, std=0.02)
+    export(Checkpoint(architecture, network.state_dict(), []), tmp_path / "model.onnx")
+    one, prior = sample(simulated_window(CLIP), architecture.grid), np.full((2, *FIELD), 0.01, np.float32)
+    measured = Measurer(architecture.grid).load(one.voxel, one.extent)(prior)
+    found = Model(tmp_path / "model.onnx", "cpu").run(prior=prior, measured_1=measured)
+    with torch.no_grad():
+        estimate = network(Inputs(*(torch.from_numpy(array[None]) for array in (one.voxel, prior, one.extent))))
+    expected = estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid()
+    for field, wanted in zip(found, expected, strict=True):
+        assert np.linalg.norm(field - wanted[0].numpy()) < 1e-3 * wanted.norm()
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -81,7 +81,7 @@ def _voters(products: Floats, motion: Floats, unit: F) -> tuple[Floats, Floats, 
         for k, value in enumerate((xx, xy, yy, xx * x + xy * y, xy * x + yy * y)):
             system[k, i] = value
         speeds, weights = speeds + weight * np.sqrt(x * x + y * y), weights + weight
-    return voters, system, speeds / max(weights, F(1e-30)) + SLOWEST
+    return voters, system, float(speeds / max(weights, F(1e-30))) + SLOWEST
 
 
 @shared_kernel

@@ -28,6 +28,8 @@ class _Stack:
     def __init__(self, graph: Extractor, ends: tuple[str, ...]) -> None:
         part = graph.extract_model([ends[0]], list(ends[1:])).graph
         stored = {tensor.name: numpy_helper.to_array(tensor).astype(F) for tensor in part.initializer}
+        if not all(np.isfinite(values).all() for values in stored.values()):  # A ReLU might hide them.
+            raise ValueError("some of its weights are not numbers: train or export it again")
         self._layers = [
             Filters(*map(stored.__getitem__, node.input[1:])) for node in part.node if node.op_type == "Conv"
         ]

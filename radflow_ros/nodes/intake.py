@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from rclpy.qos_overriding_options import QoSOverridingOptions
@@ -16,11 +15,12 @@ from rclpy.subscription import Subscription
 from sensor_msgs.msg import CameraInfo
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.events.batch import NS_PER_S, checked_size
+from radflow_ros.events.batch import checked_size
 from radflow_ros.nodes.calibration import Calibration
 from radflow_ros.nodes.discovery import Source
 from radflow_ros.nodes.health import Health
 from radflow_ros.nodes.inference import Inference
+from radflow_ros.nodes.lookout import Lookout
 from radflow_ros.nodes.messages import message_class
 from radflow_ros.settings import NodeSettings
 from radflow_ros.sources.envelope import STRUCTS
@@ -56,7 +56,7 @@ class Intake:
         self._sizeless_since: float | None = None
         self._publication: int | None = None
         self._events, self._clock = self._subscribe(), node.get_clock()
-        self._arrivals = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, node.context.handle)
+        self._lookout = Lookout(node, self._events)
         self._camera_info = node.create_subscription(
             CameraInfo, calibration.info_topic, self._on_camera_info, qos_profile_sensor_data
         )
@@ -66,7 +66,7 @@ class Intake:
         return self._decoder.encoding
 
     def close(self) -> None:
-        self._arrivals.destroy_when_not_in_use()
+        self._lookout.close()
         self._node.destroy_subscription(self._events)
         self._node.destroy_subscription(self._camera_info)
         self._health.end("intake")
@@ -85,16 +85,20 @@ class Intake:
             raise RadflowError(f"cannot subscribe to {self.source.topic}: {error}") from error
 
     def _receive(self, raw: bytes, info: Mapping[str, Any]) -> None:
-        """Stays for the packets that follow. A turn of rclpy's executor costs far more than decoding one."""
+        """Stays for the packets that follow, until the node has other work."""
         self._count_losses(info)
         self._admit_all(self._backlog(deque([raw])))
-        leave_at = self.heard_at + _STAY_SECONDS * (not self._clock.ros_time_is_active)  # /clock must be heard.
+        if not self._clock.ros_time_is_active:  # Otherwise /clock must be heard at once.
+            self._stay()
+            while not self._lookout.others_are_ready:
+                self._stay()
+
+    def _stay(self) -> None:
+        leave_at = time.monotonic() + _STAY_SECONDS
         while (left := leave_at - time.monotonic()) > 0:
             if (rest := self._inference.doze.until - time.monotonic()) > 0:
                 time.sleep(min(rest, left))
-            self._arrivals.clear_entities()
-            self._arrivals.add_subscription(self._events.handle)
-            self._arrivals.wait(round(max(leave_at - time.monotonic(), 0) * NS_PER_S))
+            self._lookout.wait(leave_at - time.monotonic())
             if backlog := self._backlog(deque()):
                 self._admit_all(backlog)
 

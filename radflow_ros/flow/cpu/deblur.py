@@ -100,21 +100,17 @@ def _take_moments(
     across, count = ((np.arange(columns) + 0.5) / columns - 0.5).astype(F), bins * columns
     cells, last_cell = np.empty(count, np.uint32), np.uint32((rings - 1) * padded - 2)
     outward, onward, seen, value = np.empty(count, F), np.empty(count, F), np.empty(count, F), np.empty(count, F)
-    # Each loop is short, so that the processor overlaps its turns.
     for row in range(rows):
         down = F((row + 0.5) / rows - 0.5)
         for b in range(bins):
-            for i in range(0, columns, LANES):
-                u = multiply_add(load(dx, row * columns + i), tau[b], load(across, i))
-                v = multiply_add(load(dy, row * columns + i), tau[b], down)
+            for i in range(0, columns, WIDE):
+                u = multiply_add(load_wide(dx, row * columns + i), tau[b], load_wide(across, i))
+                v = multiply_add(load_wide(dy, row * columns + i), tau[b], down)
                 margin = smaller((0.5 - absolute(u)) * columns, (0.5 - absolute(v)) * rows)
                 store(seen, b * columns + i, smaller(larger(margin, 0), 1))
-                store(outward, b * columns + i, u * extent[0])
-                store(onward, b * columns + i, v * extent[1])
-        for i in range(0, count, WIDE):
-            ring, sector = ring_and_sector(load_wide(outward, i), load_wide(onward, i), scales)
-            store(outward, i, ring)
-            store(onward, i, sector)
+                ring, sector = ring_and_sector(u * extent[0], v * extent[1], scales)
+                store(outward, b * columns + i, ring)
+                store(onward, b * columns + i, sector)
         for i in range(count):
             ring, sector = min(max(outward[i], F(0)), F(rings - 1.001)), onward[i] + F(1)
             k, s = np.floor(ring), np.floor(sector)

@@ -107,13 +107,13 @@ def uniform(_: Any, number: Any) -> Any:
 
 @intrinsic
 def total(_: Any, value: Any) -> Any:
-    """Of a quad."""
-
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        a, b, c, d = (builder.extract_element(arguments[0], _INDEX(lane)) for lane in range(4))
-        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+        sums = arguments[0]
+        while (half := sums.type.count // 2) > 0:
+            sums = builder.fadd(*(_shuffled(builder, sums, sums, range(first, first + half)) for first in (0, half)))
+        return builder.extract_element(sums, _INDEX(0))
 
-    return types.float32(_VectorType(4)), generate
+    return types.float32(value), generate
 
 
 def _lanewise(build: Callable[..., Any], *operands: Any) -> Any:

@@ -1,12 +1,26 @@
-"""Functions of vectors, as series. The C library's own take one number at a time."""
+"""Functions of vectors. The C library's own take one number at a time."""
 
 from __future__ import annotations
 
 import math
 
-from radflow_ros.jit import shared_kernel
-from radflow_ros.simd import Vector, absolute, copysign, larger, multiply_add, significand_and_exponent, smaller
+import numpy as np
+from numpy.typing import NDArray
 
+from radflow_ros.jit import shared_kernel
+from radflow_ros.simd import (
+    Vector,
+    absolute,
+    copysign,
+    larger,
+    load,
+    multiply_add,
+    pairs,
+    significand_and_exponent,
+    smaller,
+)
+
+Floats = NDArray[np.float32]
 # Fitted polynomials, highest power first: arctan(z) / z in z², for z from -1 to 1; and log(1 + z) / z, to ±1/3.
 ARCTAN = (-0.0117191, 0.05264726, -0.11642641, 0.19354035, -0.33262282, 0.99997722)
 _LOG = (0.17502542, -0.19713475, 0.19718941, -0.24794094, 0.33342216, -0.50003894, 0.99999925)
@@ -55,3 +69,14 @@ def sigmoid(value: Vector) -> Vector:
 @shared_kernel
 def softsign(value: Vector) -> Vector:
     return value / (1 + absolute(value))
+
+
+@shared_kernel
+def bilinear(images: Floats, index: int, cells: NDArray[np.uint32], down: Floats, across: Floats, i: int) -> Vector:
+    """Reads of `images[index]`, from number `i` on. Each lies `down` and `across` from its cell, counted along rows."""
+    _, rows, columns = images.shape
+    upper, upper_next = pairs(images, index * rows * columns, cells, i)
+    lower, lower_next = pairs(images, (index * rows + 1) * columns, cells, i)
+    above = multiply_add(load(across, i), upper_next - upper, upper)
+    below = multiply_add(load(across, i), lower_next - lower, lower)
+    return multiply_add(load(down, i), below - above, above)

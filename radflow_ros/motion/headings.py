@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.camera import Array
-from radflow_ros.motion.samples import Samples, median, solve
-from radflow_ros.simd import load_quad, quad, total
+from radflow_ros.motion.samples import Samples, median
+from radflow_ros.simd import LANES, load, load_quad, quad, total, uniform
 
 F = np.float32
 _COARSE = 40  # headings over the half sphere, about 0.4 rad apart
@@ -37,16 +37,41 @@ def rotation_with_translation(samples: Samples, guess: Array, noise: float) -> t
 
     `guess` is the fit without translation, and `noise` the deviation that it leaves.
     """
-    left = samples.flow - samples.design[:, :, :3] @ guess
-    columns = np.array([*samples.points.T, *left.T, 1 / samples.sigma], F)[:, : len(samples) // 4 * 4].copy()
-    # Translation is unlikely to give much more flow than there is. That bounds what a narrow view cannot tell.
-    reach = math.sqrt(np.square(samples.flow).sum() / len(samples)) + float(samples.sigma.min())
+    columns, reach = _columns(samples.points, samples.flow, samples.sigma, samples.design, guess)
     steps, normals, misfits, noise = _search(columns, _HEADINGS, noise, 1 / reach**2, samples.independent)
-    weights = np.exp(misfits.min() - misfits)
+    mean, scatter, normal = _mixed(steps, normals, misfits)
+    return guess + mean, cv2.invert(normal)[1] + scatter, noise  # NumPy's inverse is far slower.
+
+
+@kernel
+def _mixed(steps: Array, normals: Array, misfits: Array) -> tuple[Array, Array, Array]:
+    """Over the headings, by their likelihood: the steps' mean and covariance, and the mean normal matrix."""
+    weights, mean, scatter, normal = np.exp(misfits.min() - misfits), np.zeros(3), np.zeros((3, 3)), np.zeros((3, 3))
     weights /= weights.sum()
-    mean = weights @ steps
-    _, within = cv2.invert((weights @ normals.reshape(-1, 9)).reshape(3, 3))  # NumPy's is far slower.
-    return guess + mean, within + (weights * (steps - mean).T) @ (steps - mean), noise
+    for k in range(len(weights)):
+        for a in range(3):
+            mean[a] += weights[k] * steps[k, a]
+    for k in range(len(weights)):
+        for a in range(3):
+            for b in range(3):
+                scatter[a, b] += weights[k] * (steps[k, a] - mean[a]) * (steps[k, b] - mean[b])
+                normal[a, b] += weights[k] * normals[k, a, b]
+    return mean, scatter, normal
+
+
+@kernel
+def _columns(points: Array, flow: Array, sigma: Array, design: Array, guess: Array) -> tuple[NDArray[F], float]:
+    """Rows: x, y, both parts of the flow that `guess` leaves, and 1 / sigma. And the flow's typical size.
+
+    Translation is unlikely to give much more flow than that, which bounds what a narrow view cannot tell.
+    """
+    columns = np.empty((5, len(sigma) // 4 * 4), F)
+    for i in range(columns.shape[1]):
+        for k in range(2):
+            turning = design[i, k, 0] * guess[0] + design[i, k, 1] * guess[1] + design[i, k, 2] * guess[2]
+            columns[k, i], columns[2 + k, i] = points[i, k], flow[i, k] - turning
+        columns[4, i] = 1 / sigma[i]
+    return columns, math.sqrt((flow * flow).sum() / len(sigma)) + sigma.min()
 
 
 @kernel
@@ -54,7 +79,7 @@ def _search(columns: NDArray[F], coarse: Array, noise: float, prior: float, inde
     """The samples come in fours."""
     count, tries = columns.shape[1], _COARSE + 2 * 6 * _RINGS
     headings, steps, normals = np.empty((tries, 3)), np.zeros((tries, 3)), np.empty((tries, 3, 3))
-    errors, misfits, rows = np.empty((tries, count), F), np.empty(tries), np.empty((8, count), F)
+    errors, misfits, rows = np.empty((tries, count), F), np.empty(tries), _rows(count)
     damping = prior * count / independent
     for k in range(_COARSE):
         _copy(coarse[k], headings[k])
@@ -88,7 +113,7 @@ def _refine(
     errors: NDArray[F],
 ) -> int:
     """Fill the tables' rows from `first` with rings of headings that close in from row `best`. Returns the best row."""
-    rows = np.empty((8, columns.shape[1]), F)
+    rows = _rows(columns.shape[1])
     for ring in range(_RINGS):
         centre, noise = best, _deviation(errors[best])
         lowest = _misfit(errors[centre], noise)
@@ -102,6 +127,12 @@ def _refine(
             if misfit < lowest:
                 best, lowest = k, misfit
     return best
+
+
+@kernel
+def _rows(count: int) -> NDArray[F]:
+    """For `_project`, with zeros to fill the last vector."""
+    return np.zeros((8, count + -count % LANES), F)
 
 
 @kernel
@@ -147,9 +178,9 @@ def _fit(rows: NDArray[F], noise: float, prior: float, step: Array, normal: Arra
     wx, wy, wz = F(step[0]), F(step[1]), F(step[2])
     for width in (3.0, 1.0, 0.6):
         softness = F(1 / (width * _OUTLIER * noise) ** 2)
-        xx = xy = xz = yy = yz = zz = px = py = pz = quad(0, 0, 0, 0)
-        for i in range(0, len(flow), 4):
-            a, b, c, seen = load_quad(first, i), load_quad(second, i), load_quad(third, i), load_quad(flow, i)
+        xx = xy = xz = yy = yz = zz = px = py = pz = uniform(0)
+        for i in range(0, len(flow), LANES):
+            a, b, c, seen = load(first, i), load(second, i), load(third, i), load(flow, i)
             error = seen - a * wx - b * wy - c * wz
             weight = F(1) / (F(1) + softness * error * error)
             wa, wb, wc = weight * weight * a, weight * weight * b, weight * weight * c
@@ -161,18 +192,29 @@ def _fit(rows: NDArray[F], noise: float, prior: float, step: Array, normal: Arra
             total(xz),
             total(yz),
         )
-        damped = normal.copy()
-        for axis in range(3):
-            damped[axis, axis] += prior * noise**2
-        answer = solve(damped, np.array([np.float64(total(px)), np.float64(total(py)), np.float64(total(pz))]))
-        wx, wy, wz = F(answer[0]), F(answer[1]), F(answer[2])
+        wx, wy, wz = _solved(normal, prior * noise**2, total(px), total(py), total(pz))
     step[0], step[1], step[2] = wx, wy, wz
     # Depths share one sign. That rules out the mirror solution which every plane has.
-    along = rows[7] - rows[4] * wx - rows[5] * wy - rows[6] * wz
-    sign = F(1) if 2 * (along > 0).sum() >= len(along) else F(-1)
-    for i in range(len(flow)):
+    along, ahead = errors, 0
+    for i in range(len(errors)):
+        along[i] = rows[7, i] - rows[4, i] * wx - rows[5, i] * wy - rows[6, i] * wz
+        ahead += along[i] > 0
+    sign = F(1) if 2 * ahead >= len(along) else F(-1)
+    for i in range(len(errors)):
         error, behind = flow[i] - first[i] * wx - second[i] * wy - third[i] * wz, min(sign * along[i] + F(0.5), F(0))
         errors[i] = error * error + behind * behind
+
+
+@shared_kernel
+def _solved(normal: Array, damping: float, x: float, y: float, z: float) -> tuple[F, F, F]:
+    """By cofactors: it runs 300 times an estimate, and `solve` spends most of its time on making arrays."""
+    damping += 1e-9 * (normal[0, 0] + normal[1, 1] + normal[2, 2]) + 1e-12
+    xx, yy, zz = normal[0, 0] + damping, normal[1, 1] + damping, normal[2, 2] + damping
+    xy, xz, yz = normal[0, 1], normal[0, 2], normal[1, 2]
+    a, b, c = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
+    d, e, f = xx * zz - xz * xz, xy * xz - xx * yz, xx * yy - xy * xy
+    scale = 1 / (xx * a + xy * b + xz * c)
+    return F(scale * (a * x + b * y + c * z)), F(scale * (b * x + d * y + e * z)), F(scale * (c * x + e * y + f * z))
 
 
 @shared_kernel

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from radflow_ros.events.batch import NS_PER_S
@@ -40,7 +42,7 @@ class RotationPolisher:
         every = 1 + 2 * (len(events) // _MOST_EVENTS)
         early, late = (self._canvas.draw(half, result.t_ns, flow, step=every) for half in halves)
         step = _misalignment(_cell_sums(early, late), self._flow, flow * F(seconds)) / apart
-        parting = float(np.linalg.norm(step * self._typical_flow)) * seconds
+        parting = math.hypot(*step * self._typical_flow) * seconds
         return omega + step * min(max(2 - parting / _AGREEMENT, 0), 1)
 
 
@@ -65,8 +67,11 @@ def _cell_sums(early: Image, late: Image) -> Image:
                 line[6, x] += a[x] * a[x]
                 line[7, x] += b[x] * b[x]
         for k in range(8):
-            for x in range(sums.shape[1] * CELL):
-                sums[row, x // CELL, k] += line[k, x]
+            for column in range(sums.shape[1]):
+                part = F(0)
+                for x in range(CELL):
+                    part += line[k, np.uint32(column * CELL + x)]
+                sums[row, column, k] = part
     return sums
 
 

@@ -53,11 +53,12 @@ class Sampler:
 
     def __call__(self, result: FlowResult) -> Samples:
         nodes = _busiest_nodes(result.events.x, result.events.y, *self._shape, *self._pitch)
-        flow, sigma, valid = result.sample(*self._pixels[nodes].T)
-        valid = valid & self._usable[nodes]
-        nodes, flow, sigma = nodes[valid], flow[valid], sigma[valid]
-        flow = (self._jacobian[nodes] * flow[:, None]).sum(axis=2)
-        return Samples(self._points[nodes], flow, (sigma + 1e-3) * self._stretch[nodes], self._design[nodes])
+        flow, sigma, valid = result.sample(*self._pixels.take(nodes, axis=0).T)
+        kept = np.flatnonzero(valid & self._usable.take(nodes))
+        tables = self._points, self._jacobian, self._stretch, self._design
+        points, jacobian, stretch, design = (table.take(nodes[kept], axis=0) for table in tables)  # Quicker than [].
+        flow = np.einsum("nij,nj->ni", jacobian, flow[kept].astype(float))
+        return Samples(points, flow, (sigma[kept] + 1e-3) * stretch, design)
 
 
 def geometry(camera: Camera, pixels: Array) -> tuple[Array, NDArray[np.bool_], Array, Array]:

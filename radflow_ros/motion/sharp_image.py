@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -16,6 +15,8 @@ from radflow_ros.flow.result import FlowResult
 from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.camera import Array
 from radflow_ros.motion.samples import median
+from radflow_ros.simd import LANES, load, multiply_add, store
+from radflow_ros.simd_math import bilinear
 
 F = np.float32
 Image = NDArray[np.float32]
@@ -23,6 +24,7 @@ Image = NDArray[np.float32]
 CELL = 12  # The flow is sampled this far apart.
 _TRAVEL = 6.0  # How far back events are taken, in pixels of typical motion. Older ones count less.
 _BLUR = 0.8
+_BLOCK = 512  # events
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,8 @@ class Canvas:
         Events count the less the older they are, and not at all at `fade_ns`.
         """
         image = np.zeros(self.size[::-1], F)
-        _splat(
-            (events.t, events.x, events.y, events.p), step, end_ns, F(NS_PER_S / fade_ns), F(self.scale), flow, image
-        )
+        columns, planes = (events.t, events.x, events.y, events.p), flow.transpose(2, 0, 1).copy()
+        _splat(columns, step, end_ns, F(NS_PER_S / fade_ns), F(self.scale), planes, image)
         cv2.GaussianBlur(image, (5, 5), _BLUR, image)
         return image
 
@@ -85,50 +86,63 @@ class Sharpener(Canvas):
             flow = flow + F(min(span_ns / 4 / (result.t_ns - earlier[0]), 1)) * (earlier[1] - flow)
         events = result.window_events
         values = self.draw(events[int(events.t.searchsorted(result.t_ns - span_ns)) :], result.t_ns, flow, span_ns)
-        values -= F(0.7) * cv2.blur(values, (7, 7))  # Broad shading and flicker say little about position.
+        cv2.scaleAdd(cv2.blur(values, (7, 7)), -0.7, values, values)  # Broad shading says little about position.
         return SharpImage(values, flow, span_ns / NS_PER_S)
 
 
 @kernel
 def _splat(events: Columns, step: int, end_ns: int, fading: F, scale: F, flow: Image, image: Image) -> None:
-    t, x, y, p = events
-    height, width = image.shape
-    pixels, vectors = image.reshape(-1), flow.reshape(-1)
-    line, below, one = np.uint32(2 * flow.shape[1]), np.uint32(width), np.uint32(1)
-    for i in range(0, len(t), step):
-        age, u, v = F(end_ns - t[i]) * F(1 / NS_PER_S), F(x[i]) * scale, F(y[i]) * scale
-        column, row = np.uint32(u * F(1 / CELL)), np.uint32(v * F(1 / CELL))
-        across, down = u * F(1 / CELL) - F(column), v * F(1 / CELL) - F(row)
-        node = row * line + column + column
-        u += age * _between(vectors, node, np.uint32(2), line, across, down)
-        v += age * _between(vectors, node + one, np.uint32(2), line, across, down)
-        if 0 <= u < width - 1 and 0 <= v < height - 1:
-            column, row = np.uint32(u), np.uint32(v)
-            across, weight = u - F(column), F(2 * p[i] - 1) * (F(1) - age * fading * age * fading)
-            lower, pixel = weight * (v - F(row)), row * below + column
-            pixels[pixel] += (weight - lower) * (F(1) - across)
-            pixels[pixel + one] += (weight - lower) * across
-            pixels[pixel + below] += lower * (F(1) - across)
-            pixels[pixel + below + one] += lower * across
+    """`flow` is (2, rows, columns). The loops are short, so that all but the first and the last run on vectors."""
+    (t, x, y, p), (height, width), pixels = events, image.shape, image.reshape(-1)
+    work, cells = np.zeros((6, _BLOCK), F), np.zeros(_BLOCK, np.uint32)
+    age, u, v, weight, down, across = work[0], work[1], work[2], work[3], work[4], work[5]
+    for first in range(0, len(t), step * _BLOCK):
+        count = min((len(t) - first + step - 1) // step, _BLOCK)
+        for i in range(count):
+            at = np.uint64(first + i * step)
+            age[i], u[i], v[i], weight[i] = end_ns - t[at], x[at], y[at], p[at]
+        for i in range(count):
+            age[i], u[i], v[i] = age[i] * F(1 / NS_PER_S), u[i] * scale, v[i] * scale
+            weight[i] = (F(2) * weight[i] - F(1)) * (F(1) - age[i] * fading * age[i] * fading)
+        _locate(u[:count], v, F(1 / CELL), flow.shape[1], flow.shape[2], cells, down, across)
+        for i in range(0, count, LANES):
+            store(u, i, multiply_add(load(age, i), bilinear(flow, 0, cells, down, across, i), load(u, i)))
+            store(v, i, multiply_add(load(age, i), bilinear(flow, 1, cells, down, across, i), load(v, i)))
+        for i in range(count):
+            weight[i] *= (u[i] >= 0) & (u[i] < F(width - 1)) & (v[i] >= 0) & (v[i] < F(height - 1))
+        _locate(u[:count], v, F(1), height, width, cells, down, across)
+        for i in range(count):
+            lower, right, pixel, below = weight[i] * down[i], across[i], cells[i], cells[i] + np.uint32(width)
+            upper = weight[i] - lower
+            pixels[pixel] += upper - upper * right
+            pixels[pixel + np.uint32(1)] += upper * right
+            pixels[below] += lower - lower * right
+            pixels[below + np.uint32(1)] += lower * right
+        cells[:] = 0  # The last vector reads beyond `count`.
 
 
 @shared_kernel
-def _between(values: Image, at: Any, right: Any, below: Any, across: F, down: F) -> F:
-    """Bilinear. The indices are unsigned, which spares numba's test for negative ones."""
-    upper = values[at] + across * (values[at + right] - values[at])
-    lower = values[at + below] + across * (values[at + below + right] - values[at + below])
-    return upper + down * (lower - upper)
+def _locate(
+    x: Image, y: Image, scale: F, rows: int, columns: int, cells: NDArray[np.uint32], down: Image, across: Image
+) -> None:
+    """Fill in what `bilinear` takes, for places that are held inside an image."""
+    last = np.uint32((rows - 1) * columns - 2)
+    for i in range(len(x)):
+        u, v = min(max(x[i] * scale, F(0)), F(columns - 1.001)), min(max(y[i] * scale, F(0)), F(rows - 1.001))
+        left, top = np.floor(u), np.floor(v)
+        across[i], down[i] = u - left, v - top
+        cells[i] = min(np.uint32(np.int32(top * F(columns) + left)), last)  # Holds even for what is not a number.
 
 
 @shared_kernel
 def read_patch(image: Image, centre: complex, shape: complex, offsets: Image, patch: Image) -> None:
     """The values at centre + shape · offset, for offsets (2, N). Beyond its borders the image repeats them."""
-    height, width = image.shape
-    pixels, x, y, cos, sin = image.reshape(-1), F(centre.real), F(centre.imag), F(shape.real), F(shape.imag)
-    dx, dy, right, bottom = offsets[0], offsets[1], F(width - 1.001), F(height - 1.001)
-    for i in range(len(patch)):
-        u = min(max(x + cos * dx[i] - sin * dy[i], F(0)), right)
-        v = min(max(y + sin * dx[i] + cos * dy[i], F(0)), bottom)
-        left, top = np.floor(u), np.floor(v)
-        at = np.uint32(np.int32(top * F(width) + left))
-        patch[i] = _between(pixels, at, np.uint32(1), np.uint32(width), u - left, v - top)
+    x, y, cos, sin, count = F(centre.real), F(centre.imag), F(shape.real), F(shape.imag), len(patch)
+    work, cells = np.empty((4, count), F), np.empty(count, np.uint32)
+    u, v, down, across, images = work[0], work[1], work[2], work[3], image.reshape(1, *image.shape)
+    for i in range(count):
+        u[i], v[i] = x + cos * offsets[0, i] - sin * offsets[1, i], y + sin * offsets[0, i] + cos * offsets[1, i]
+    _locate(u, v, F(1), image.shape[0], image.shape[1], cells, down, across)
+    for start in range(0, count, LANES):
+        i = min(start, count - LANES)
+        store(patch, i, bilinear(images, 0, cells, down, across, i))

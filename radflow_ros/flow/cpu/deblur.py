@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from radflow_ros.flow import lattice
 from radflow_ros.flow.grid import Floats, Grid, Scales, ring_and_sector
@@ -13,17 +12,16 @@ from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.simd import (
     LANES,
     WIDE,
-    Vector,
     absolute,
     larger,
     load,
     load_wide,
     multiply_add,
-    pairs,
     smaller,
     store,
     uniform,
 )
+from radflow_ros.simd_math import bilinear
 
 F = np.float32  # A bare Python number would widen a kernel's arithmetic to 64 bits.
 
@@ -70,17 +68,6 @@ def _even_out(voxel: Floats, across_rings: Floats, scale: Floats, across_sectors
                     for s in range(sectors):
                         row[s] = middle[s] + share * (wrapped[s] + ahead[s] - F(2) * middle[s])
             density[b, k, 0], row[sectors] = row[sectors - 1], row[0]
-
-
-@shared_kernel
-def bilinear(density: Floats, b: int, cells: NDArray[np.uint32], outward: Floats, onward: Floats, i: int) -> Vector:
-    """A vector of reads of bin `b`, from `i` on. Each lies `outward` and `onward` of its cell."""
-    _, rings, stride = density.shape
-    near, near_next = pairs(density, b * rings * stride, cells, i)
-    far, far_next = pairs(density, (b * rings + 1) * stride, cells, i)
-    inner = multiply_add(load(onward, i), near_next - near, near)
-    outer = multiply_add(load(onward, i), far_next - far, far)
-    return multiply_add(load(outward, i), outer - inner, inner)
 
 
 @kernel

@@ -5,7 +5,7 @@ from __future__ import annotations
 from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.lattice import FIELD
 from radflow_ros.jit import shared_kernel
-from radflow_ros.simd import Vector, load, load_quad, quad, store, total
+from radflow_ros.simd import LANES, Vector, load, store, total, uniform
 
 CELLS = FIELD[0] * FIELD[1]
 
@@ -32,9 +32,9 @@ def beside(padded: Floats, channel: int, cell: int, down: int, across: int) -> V
 @shared_kernel
 def mean_trace(planes: Floats, xx: int) -> float:
     """Of equations whose xx, xy and yy begin at this channel. Several times quicker than numba's sums."""
-    sums = quad(0, 0, 0, 0)
-    for cell in range(xx * CELLS, (xx + 1) * CELLS, 4):
-        sums = sums + (load_quad(planes, cell) + load_quad(planes, cell + 2 * CELLS))
+    sums = uniform(0)
+    for cell in range(xx * CELLS, (xx + 1) * CELLS, LANES):
+        sums = sums + (load(planes, cell) + load(planes, cell + 2 * CELLS))
     return total(sums) / CELLS
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.flow import lattice
-from radflow_ros.flow.cpu.deblur import bilinear
 from radflow_ros.flow.grid import Floats, Grid
 from radflow_ros.flow.lattice import DISTINCT, FAINT, FIELD, LATTICE, PATCH, RIVALS
 from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.simd import LANES, load_quad, quad, store, total
+from radflow_ros.simd_math import bilinear
 
 F = np.float32
 U = np.uint32

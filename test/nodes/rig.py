@@ -27,7 +27,7 @@ MS = 1_000_000
 EPOCH_NS = 1_700_000_000 * 10**9
 SIZE = (160, 120)
 SHIFT = (150, -80)  # px/s
-PATIENCE_SECONDS = 90  # Only a failing test waits this long, or one whose kernels are not compiled yet.
+PATIENCE_SECONDS = 150  # Only a failing test waits this long, or one whose kernels are not compiled yet.
 
 _namespaces = itertools.count()
 

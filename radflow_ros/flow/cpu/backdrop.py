@@ -95,20 +95,26 @@ def _vote(voters: Floats, speed: float) -> Floats:
     """Each voter's agreement with the winning shifts."""
     count, shifts = voters.shape[1], SHIFTS.shape[1]
     votes, districts = np.empty((count, shifts), F), np.zeros((DISTRICTS[-1] + 1, shifts), F)
-    across, down, strictness = F(speed) * SHIFTS[0], F(speed) * SHIFTS[1], F((VOTE_TOLERANCE * speed) ** -2)
+    unit, strictness = F(speed), F((VOTE_TOLERANCE * speed) ** -2)
     for i in range(count):
         own, district = votes[i], districts[DISTRICTS[i]]
         a, b, c, u, v, w = voters[:, i]
         for k in range(shifts):
-            own[k] = _agreement(a, b, c, across[k] - u, down[k] - v, strictness)
+            own[k] = _agreement(a, b, c, unit * SHIFTS[0, k] - u, unit * SHIFTS[1, k] - v, strictness)
             district[k] += w * own[k]
-    score = (districts / (districts + F(QUORUM))).sum(axis=0)
-    say = np.exp(np.maximum(F(DECISIVE) * (score - score.max()), F(-40)))
-    say /= say.sum()
+    say, best, whole = np.zeros(shifts, F), F(0), F(0)  # In loops, since array expressions take seconds to compile.
+    for k in range(shifts):
+        for district in districts:
+            say[k] += district[k] / (district[k] + F(QUORUM))
+        best = max(best, say[k])
+    for k in range(shifts):
+        say[k] = np.exp(max(F(DECISIVE) * (say[k] - best), F(-40)))
+        whole += say[k]
     agrees = np.zeros(count, F)
     for i in range(count):
         for k in range(shifts):
             agrees[i] += votes[i, k] * say[k]
+        agrees[i] /= whole
     return agrees
 
 

@@ -87,7 +87,9 @@ def _add_whole(image: Floats, weights: Floats, bias: Floats) -> None:
         added = F(0)
         for i in range(len(bias)):
             added += weights[k, i] * sums[i]
-        image[1:-1, 1:-1, k] += added / F((rows - 2) * (columns - 2)) + bias[k]
+        for row in range(1, rows - 1):  # Slices would take seconds to compile.
+            for column in range(1, columns - 1):
+                image[row, column, k] += added / F((rows - 2) * (columns - 2)) + bias[k]
 
 
 @kernel

@@ -9,7 +9,7 @@ from filming import SIZE, estimates, sliding
 
 from radflow_ros import FlowEstimator, RadflowError, Settings
 from radflow_ros.flow.grid import Grid
-from radflow_ros.flow.model_file import read_model
+from radflow_ros.flow.model_file import STACKS, read_model
 from radflow_ros.flow.runtime import fastest_faithful
 from radflow_ros.resources import MODELS
 
@@ -94,6 +94,19 @@ def test_a_weight_that_is_not_a_number_is_refused(tmp_path):
     onnx.save(model, tmp_path / "model.onnx")
     with pytest.raises(RadflowError, match="not numbers"):
         FlowEstimator((64, 48), Settings(model=str(tmp_path / "model.onnx")))
+
+
+def test_a_graph_whose_layers_were_reordered_is_not_misread(tmp_path):
+    model = onnx.load(MODELS / "model.onnx")
+    nodes = list(model.graph.node)
+    heads, contest = (next(node for node in nodes if node.output[0] == name) for name in STACKS[1][1:])
+    nodes.remove(contest)
+    nodes.insert(nodes.index(heads), contest)
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    onnx.save(model, tmp_path / "model.onnx")
+    with pytest.raises(RadflowError, match="layers are not those"):
+        FlowEstimator((64, 48), Settings(model=str(tmp_path / "model.onnx"), device="cpu"))
 
 
 def test_a_missing_model(tmp_path):

@@ -52,6 +52,17 @@ def test_a_libcaer_driver_bag_gives_flow_on_its_own_clock(rig, data):
     assert not {"drops.lost_packets", "drops.rejected_packets"} & values.keys()
 
 
+def test_images_of_an_odd_length_arrive_whole(rig, tmp_path):
+    size = (347, 261)
+    events = moving(size)
+    rig.flow_node()
+    outputs = [rig.outputs(name) for name in ("flow", "sigma", "preview")]
+    rig.start("play", write_mvsec_bag(tmp_path / "odd.bag", events, size))
+    rig.until(lambda: all(images and stamp_ns(images[-1]) == events.t[-1] for images in outputs))
+    assert [pixels(images[-1]).shape for images in outputs] == [(261, 347, 2), (261, 347), (261, 347, 3)]
+    assert shows(outputs[0][-1])
+
+
 def test_half_speed_gives_the_same_flow(rig, bag):
     rig.flow_node()
     flows = rig.outputs()

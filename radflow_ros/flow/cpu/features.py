@@ -14,6 +14,7 @@ from radflow_ros.simd_math import log, softsign
 
 F = np.float32
 COUNT = len(PRODUCTS)
+DESCRIBED = SCALES * (COUNT + 8) + 2  # channels that the first stack sees
 LEADS, BACKDROP_LEADS, AGREEMENT = MEASURES[0], sum(MEASURES[:2]), sum(MEASURES[:2]) + 2  # among the measures
 # Where each group starts among the channels that the U-Net sees after the features.
 STEPS, CHANGES, MOTION, POSEDNESS, SPEED, SHARED, MERITS, APART, BACKDROP, STANDING, SEEN = np.cumsum(
@@ -43,7 +44,7 @@ def ratios(measured: Floats, out: Floats) -> Floats:
             put(out, target + COUNT + 7, cell, log(energy) / 4 + 1)
     for k in range(2):
         for cell in range(0, CELLS, LANES):
-            put(out, SCALES * (COUNT + 8) + k, cell, get(measured, AGREEMENT + k, cell))
+            put(out, DESCRIBED - 2 + k, cell, get(measured, AGREEMENT + k, cell))
     return equations
 
 

@@ -6,37 +6,33 @@ Their layers come in the order of `training/networks/deblur_net.py` and `unet.py
 from __future__ import annotations
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from onnx import numpy_helper
 from onnx.utils import Extractor
 
 from radflow_ros.flow.cpu.convolution import Filters, Step, convolution, from_planes
+from radflow_ros.flow.cpu.features import DESCRIBED, SEEN
 from radflow_ros.flow.grid import Floats
-from radflow_ros.flow.lattice import FIELD
+from radflow_ros.flow.lattice import FIELD, HEADS, RIVALS, SCALES
 from radflow_ros.flow.model_file import STACKS
 from radflow_ros.jit import kernel
 from radflow_ros.simd import LANES, load, store
 
 F = np.float32
+Shape = tuple[int, int, int]  # of a layer: its outputs, inputs and side
 HALVINGS = 3  # in the U-Net
 
 
 class _Stack:
     """Its inputs and outputs are (channels, *FIELD), and stay in place. Call it to run it."""
 
-    def __init__(self, graph: Extractor, ends: tuple[str, ...]) -> None:
-        part = graph.extract_model([ends[0]], list(ends[1:])).graph
-        stored = {tensor.name: numpy_helper.to_array(tensor).astype(F) for tensor in part.initializer}
-        if not all(np.isfinite(values).all() for values in stored.values()):  # A ReLU might hide them.
-            raise ValueError("some of its weights are not numbers: train or export it again")
-        self._layers = [
-            Filters(*map(stored.__getitem__, node.input[1:])) for node in part.node if node.op_type == "Conv"
-        ]
-        self._steps: list[Step] = []
-        self.input = np.zeros((self._layers[0].weights.shape[1], *FIELD), F)
-        step, image = from_planes(self._layers.pop(0), self.input)
-        self._steps.append(step)
+    def __init__(self, layers: list[Filters]) -> None:
+        self._layers = layers
+        self.input = np.zeros((layers[0].weights.shape[1], *FIELD), F)
+        step, image = from_planes(layers.pop(0), self.input)
+        self._steps: list[Step] = [step]
         self._entered = self._convolved(image)
 
     def __call__(self) -> None:
@@ -56,14 +52,18 @@ class _Stack:
 
 class Describe(_Stack):
     def __init__(self, graph: Extractor, features: Floats) -> None:
-        super().__init__(graph, STACKS[0])
+        layers, width = _layers(graph, STACKS[0]), len(features)
+        _check(layers, [(width, DESCRIBED, 1), (width, width, 3), (2 * SCALES + 2, width, 1)])
+        super().__init__(layers)
         self._steps.append(partial(_to_planes, self._entered, features))
         self.weighing = self._head(self._entered)
 
 
 class Decide(_Stack):
     def __init__(self, graph: Extractor) -> None:
-        super().__init__(graph, STACKS[1])
+        layers = _layers(graph, STACKS[1])
+        _check(layers, _shapes([len(layer.bias) for layer in layers[: 2 * HALVINGS + 1 : 2]]))
+        super().__init__(layers)
         levels = [self._entered]
         for _ in range(HALVINGS):
             levels.append(self._convolved(self._convolved(levels[-1], stride=2)))
@@ -73,6 +73,30 @@ class Decide(_Stack):
             self._steps.append(partial(_add_doubled, self._convolved(image, relu=False), skip))
             image = self._convolved(skip)
         self.heads, self.contest = self._head(image), self._head(image)
+
+
+def _layers(graph: Extractor, ends: tuple[str, ...]) -> list[Filters]:
+    part = graph.extract_model([ends[0]], list(ends[1:])).graph
+    stored = {tensor.name: numpy_helper.to_array(tensor).astype(F) for tensor in part.initializer}
+    if not all(np.isfinite(values).all() for values in stored.values()):  # A ReLU might hide them.
+        raise ValueError("some of its weights are not numbers: train or export it again")
+    return [Filters(*(stored[name] for name in node.input[1:])) for node in part.node if node.op_type == "Conv"]
+
+
+def _shapes(widths: list[int]) -> list[Shape]:
+    """Of the second stack's layers, given the channels of the U-Net's levels."""
+    first, last, steps = widths[0], widths[-1], list(pairwise(widths))
+    down = [shape for a, b in steps for shape in ((b, a, 3), (b, b, 3))]
+    up = [shape for a, b in reversed(steps) for shape in ((a, b, 1), (a, a, 3))]
+    heads = [(sum(HEADS), first, 1), (1 + len(RIVALS) + 4, first, 1)]
+    return [(first, first + SEEN, 1), (first, first, 3), *down, (last, last, 1), *up, *heads]
+
+
+def _check(layers: list[Filters], shapes: list[Shape]) -> None:
+    """The kernels trust their shapes, and another tool may have rewritten the graph."""
+    found = [(layer.weights.shape, layer.bias.shape) for layer in layers]
+    if found != [((outputs, inputs, side, side), (outputs,)) for outputs, inputs, side in shapes]:
+        raise ValueError("its layers are not those of the default network: export it again")
 
 
 @kernel

@@ -18,17 +18,6 @@ def resized(field: Floats, shape: tuple[int, ...]) -> Floats:
 
 
 @kernel
-def lengths(field: Floats, extent: Floats) -> Floats:
-    """In r_max, of vectors in the sensor's sides."""
-    _, rows, columns = field.shape
-    found = np.empty((rows, columns), F)
-    for row in range(rows):
-        for i in range(columns):
-            found[row, i] = np.sqrt((field[0, row, i] * extent[0]) ** 2 + (field[1, row, i] * extent[1]) ** 2)
-    return found
-
-
-@kernel
 def weighted_quantile(values: Floats, weight: NDArray[np.int32], share: float) -> float:
     """Of values that are not negative. By bisection, from above, to a millionth of the largest."""
     flat, counts = values.reshape(-1), weight.reshape(-1)

@@ -16,7 +16,7 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.hot_pixels import HotPixelFilter
-from radflow_ros.flow.cells import lengths, weighted_quantile
+from radflow_ros.flow.cells import weighted_quantile
 from radflow_ros.flow.cpu.measurer import Measurer
 from radflow_ros.flow.grid import Floats, Grid, extent
 from radflow_ros.flow.model_file import MEASURED
@@ -106,7 +106,9 @@ class Fitter:
         return Fit(*window, fields, vouched / len(newest), (median, high), weight, activity)
 
     def lengths(self, field: Floats) -> Floats:
-        return lengths(field, self._extent)
+        """In r_max, of vectors in the sensor's sides."""
+        x, y = field[0] * self._extent[0], field[1] * self._extent[1]
+        return np.sqrt(x * x + y * y)
 
     def lap(self, stage: str) -> None:
         before, self._clock = self._clock, time.perf_counter()

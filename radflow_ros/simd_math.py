@@ -20,6 +20,7 @@ from radflow_ros.simd import (
     smaller,
 )
 
+F = np.float32
 Floats = NDArray[np.float32]
 # Fitted polynomials, highest power first: arctan(z) / z in z², for z from -1 to 1; and log(1 + z) / z, to ±1/3.
 ARCTAN = (-0.0117191, 0.05264726, -0.11642641, 0.19354035, -0.33262282, 0.99997722)
@@ -69,6 +70,19 @@ def sigmoid(value: Vector) -> Vector:
 @shared_kernel
 def softsign(value: Vector) -> Vector:
     return value / (1 + absolute(value))
+
+
+@shared_kernel
+def locate(
+    x: Floats, y: Floats, scale: F, rows: int, columns: int, cells: NDArray[np.uint32], down: Floats, across: Floats
+) -> None:
+    """Fill in what `bilinear` takes, for places that are held inside an image."""
+    last = np.uint32((rows - 1) * columns - 2)
+    for i in range(len(x)):
+        u, v = min(max(x[i] * scale, F(0)), F(columns - 1.001)), min(max(y[i] * scale, F(0)), F(rows - 1.001))
+        left, top = np.floor(u), np.floor(v)
+        across[i], down[i] = u - left, v - top
+        cells[i] = min(np.uint32(np.int32(top * F(columns) + left)), last)  # Holds even for what is not a number.
 
 
 @shared_kernel

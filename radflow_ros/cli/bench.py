@@ -115,10 +115,8 @@ def _streams(args: argparse.Namespace, parts: tuple[str, ...]) -> Iterator[tuple
     is_one = args.size or args.event_rate or args.soak
     for case in [_Case(args.size or _SMALL, args.event_rate or 0.5, parts)] if is_one else _SUITE:
         if wanted := tuple(part for part in case.parts if part in parts):
-            usual = min(
-                case.size[0] * case.size[1] * 6 * args.seconds, MOST_EVENTS
-            )  # The same for all rates of a size.
-            count = round(1e6 * args.events if args.events else usual)
+            usual = case.size[0] * case.size[1] * 6 * args.seconds  # The same for all rates of a size.
+            count = round(1e6 * args.events if args.events else min(usual, MOST_EVENTS))
             yield case._replace(parts=wanted), simulated_stream(case.size, 1e6 * case.event_rate, count)
 
 

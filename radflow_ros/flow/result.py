@@ -103,10 +103,8 @@ class FlowResult:
         return own | self._second._evidence if self._second else own
 
     def _image(self, coarse: Floats, size: Size, out: Floats | None = None) -> Floats:
-        shown = cv2.merge(list(coarse))
-        if not self._dense:
-            shown = cv2.copyTo(shown, self._evidence.view(np.uint8), np.full_like(shown, np.nan))
-        return np.asarray(cv2.resize(shown, size, out), np.float32)
+        shown = coarse if self._dense else np.where(self._evidence, coarse, np.float32(np.nan))
+        return np.asarray(cv2.resize(cv2.merge(list(shown)), size, out), np.float32)
 
 
 @kernel

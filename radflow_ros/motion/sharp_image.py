@@ -16,7 +16,7 @@ from radflow_ros.jit import kernel, shared_kernel
 from radflow_ros.motion.camera import Array
 from radflow_ros.motion.samples import median
 from radflow_ros.simd import LANES, load, multiply_add, store
-from radflow_ros.simd_math import bilinear
+from radflow_ros.simd_math import bilinear, locate
 
 F = np.float32
 Image = NDArray[np.float32]
@@ -104,13 +104,13 @@ def _splat(events: Columns, step: int, end_ns: int, fading: F, scale: F, flow: I
         for i in range(count):
             age[i], u[i], v[i] = age[i] * F(1 / NS_PER_S), u[i] * scale, v[i] * scale
             weight[i] = (F(2) * weight[i] - F(1)) * (F(1) - age[i] * fading * age[i] * fading)
-        _locate(u[:count], v, F(1 / CELL), flow.shape[1], flow.shape[2], cells, down, across)
+        locate(u[:count], v, F(1 / CELL), flow.shape[1], flow.shape[2], cells, down, across)
         for i in range(0, count, LANES):
             store(u, i, multiply_add(load(age, i), bilinear(flow, 0, cells, down, across, i), load(u, i)))
             store(v, i, multiply_add(load(age, i), bilinear(flow, 1, cells, down, across, i), load(v, i)))
         for i in range(count):
             weight[i] *= (u[i] >= 0) & (u[i] < F(width - 1)) & (v[i] >= 0) & (v[i] < F(height - 1))
-        _locate(u[:count], v, F(1), height, width, cells, down, across)
+        locate(u[:count], v, F(1), height, width, cells, down, across)
         for i in range(count):
             lower, right, pixel, below = weight[i] * down[i], across[i], cells[i], cells[i] + np.uint32(width)
             upper = weight[i] - lower
@@ -122,19 +122,6 @@ def _splat(events: Columns, step: int, end_ns: int, fading: F, scale: F, flow: I
 
 
 @shared_kernel
-def _locate(
-    x: Image, y: Image, scale: F, rows: int, columns: int, cells: NDArray[np.uint32], down: Image, across: Image
-) -> None:
-    """Fill in what `bilinear` takes, for places that are held inside an image."""
-    last = np.uint32((rows - 1) * columns - 2)
-    for i in range(len(x)):
-        u, v = min(max(x[i] * scale, F(0)), F(columns - 1.001)), min(max(y[i] * scale, F(0)), F(rows - 1.001))
-        left, top = np.floor(u), np.floor(v)
-        across[i], down[i] = u - left, v - top
-        cells[i] = min(np.uint32(np.int32(top * F(columns) + left)), last)  # Holds even for what is not a number.
-
-
-@shared_kernel
 def read_patch(image: Image, centre: complex, shape: complex, offsets: Image, patch: Image) -> None:
     """The values at centre + shape · offset, for offsets (2, N). Beyond its borders the image repeats them."""
     x, y, cos, sin, count = F(centre.real), F(centre.imag), F(shape.real), F(shape.imag), len(patch)
@@ -142,7 +129,7 @@ def read_patch(image: Image, centre: complex, shape: complex, offsets: Image, pa
     u, v, down, across, images = work[0], work[1], work[2], work[3], image.reshape(1, *image.shape)
     for i in range(count):
         u[i], v[i] = x + cos * offsets[0, i] - sin * offsets[1, i], y + sin * offsets[0, i] + cos * offsets[1, i]
-    _locate(u, v, F(1), image.shape[0], image.shape[1], cells, down, across)
+    locate(u, v, F(1), image.shape[0], image.shape[1], cells, down, across)
     for start in range(0, count, LANES):
         i = min(start, count - LANES)
         store(patch, i, bilinear(images, 0, cells, down, across, i))

@@ -22,6 +22,7 @@ def applied(function, *columns):
         (simd_math.exp, np.exp),
         (simd_math.sigmoid, lambda x: 1 / (1 + np.exp(-x))),
         (simd_math.softsign, lambda x: x / (1 + np.abs(x))),
+        (njit(lambda x: simd_math.log(simd.sqrt(2 + x * x))), lambda x: np.log(2 + x * x) / 2),
     ],
 )
 def test_vectors_compute_as_numpy_does(function, expected):

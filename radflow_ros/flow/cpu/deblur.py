@@ -21,7 +21,7 @@ from radflow_ros.simd import (
     store,
     uniform,
 )
-from radflow_ros.simd_math import bilinear
+from radflow_ros.simd_math import bilinear, locate
 
 F = np.float32  # A bare Python number would widen a kernel's arithmetic to 64 bits.
 
@@ -85,8 +85,8 @@ def _take_moments(
     bins, rings, padded = density.shape
     rows, columns = LATTICE
     across, count = ((np.arange(columns) + 0.5) / columns - 0.5).astype(F), bins * columns
-    cells, last_cell = np.empty(count, np.uint32), np.uint32((rings - 1) * padded - 2)
-    outward, onward, seen, value = np.empty(count, F), np.empty(count, F), np.empty(count, F), np.empty(count, F)
+    work, cells = np.empty((6, count), F), np.empty(count, np.uint32)
+    ring_at, sector_at, outward, onward, seen, value = work[0], work[1], work[2], work[3], work[4], work[5]
     for row in range(rows):
         down = F((row + 0.5) / rows - 0.5)
         for b in range(bins):
@@ -96,13 +96,9 @@ def _take_moments(
                 margin = smaller((0.5 - absolute(u)) * columns, (0.5 - absolute(v)) * rows)
                 store(seen, b * columns + i, smaller(larger(margin, 0), 1))
                 ring, sector = ring_and_sector(u * extent[0], v * extent[1], scales)
-                store(outward, b * columns + i, ring)
-                store(onward, b * columns + i, sector)
-        for i in range(count):
-            ring, sector = min(max(outward[i], F(0)), F(rings - 1.001)), onward[i] + F(1)
-            k, s = np.floor(ring), np.floor(sector)
-            outward[i], onward[i] = ring - k, sector - s
-            cells[i] = min(np.uint32(np.int32(k * F(padded) + s)), last_cell)  # Holds even for what is not a number.
+                store(ring_at, b * columns + i, ring)
+                store(sector_at, b * columns + i, sector + 1)  # The density begins with a wrapped sector.
+        locate(sector_at, ring_at, F(1), rings, padded, cells, outward, onward)
         for b in range(bins):
             for i in range(b * columns, (b + 1) * columns, LANES):
                 store(value, i, load(seen, i) * bilinear(density, b, cells, outward, onward, i))

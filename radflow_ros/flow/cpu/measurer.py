@@ -10,6 +10,7 @@ import numpy as np
 from radflow_ros.flow.cpu.backdrop import Backdrop
 from radflow_ros.flow.cpu.deblur import Deblurrer
 from radflow_ros.flow.cpu.equations import pool_products
+from radflow_ros.flow.cpu.features import AGREEMENT, LEADS
 from radflow_ros.flow.cpu.rivals import Rivals
 from radflow_ros.flow.grid import Floats, Grid
 from radflow_ros.flow.lattice import FIELD, MEASURES, TO_CELLS
@@ -30,6 +31,6 @@ class Measurer:
         measured = np.empty((sum(MEASURES), *FIELD), np.float32)
         pool_products(self._deblurrer.moments(self._density, motion, self._extent), measured)
         motion = motion * TO_CELLS
-        backdrop, measured[-2:] = self._backdrop(measured, motion)
-        self._rivals.leads(motion, backdrop, measured[MEASURES[0] : -2])
+        backdrop, measured[AGREEMENT:] = self._backdrop(measured, motion)
+        self._rivals.leads(motion, backdrop, measured[LEADS:AGREEMENT])
         return measured

@@ -37,7 +37,7 @@ setup(
         shared("config/studies"),
         shared("examples"),
         shared("launch"),
-        shared("models"),
+        *map(shared, ["models", "models/tiny", "models/small", "models/large"]),
     ],
     install_requires=requirements("requirements.txt"),
     extras_require={"train": requirements("requirements-train.txt"), "test": ["pytest"]},

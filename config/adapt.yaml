@@ -1,4 +1,4 @@
-# Adapts the shipped model to a camera, without labels: radflow train --recipe adapt my_flight.bag --out DIR
+# Adapts a shipped model to a camera, without labels: radflow train --recipe adapt my_flight.bag --out DIR
 # default.yaml and label-free.yaml explain the keys.
 start: shipped
 network: {heads: 4}

@@ -1,12 +1,12 @@
-# How the shipped model is made: radflow train --recipe default --out DIR
+# Supervised training on simulation, from scratch: radflow train --recipe default --out DIR
 network:
-  name: default            # or radial-swin, pwc, irr-pwc, raft
+  name: small              # or tiny, large, least-squares, radial-swin, pwc, irr-pwc, raft
   width: 1.0               # scales the number of channels
   grid: {rings: 96, sectors: 256, bins: 9, r0: 0.28}   # r0 in units of half the sensor's diagonal
                            # null is the network's own; a Cartesian one is {rows: 256, columns: 320, bins: 9}
-  heads: 1                 # 4 adds the scaling, rotation and backward heads to default and radial-swin
+  heads: 1                 # 4 adds the scaling, rotation and backward heads, where the network has them
   iterations: 12           # of the ConvGRUs in radial-swin and raft
-start: scratch             # or `shipped`: from the shipped weights, and with their network
+start: scratch             # or `shipped`: from the shipped weights of that size, or else those of small
 seed: 0
 steps: 108000
 minutes: null              # a time budget; the schedule ends with the steps or the minutes, whichever run out first
@@ -26,9 +26,12 @@ scenes:                    # the chance of each kind of simulated scene
   still: 0.07              # only noise, hot pixels and flicker
   abrupt: 0.14             # a start, stop or reversal within the window, unless it is clear
   clear: 0.45              # of the scenes that move: a mild sensor, distinct objects and a window of the right length
+  depth: 0.3               # of the scenes that move: a street or a room
+  stripes: 0.06            # of the layers
+  dots: 0.02               # of the layers: blank but for a few dots
 pool: 64                   # windows made at a time; a checkpoint follows each pool
-visits: 16                 # rounds trained on each window
+visits: 16                 # iterations trained on each window
 loss: {motion: 1.0, flow: 1.0, sigma: 0.2, trust: 0.5}
-error_power: null          # of the errors in that loss; null is the network's own: 0.7 for default, 1 for the others
+error_power: null          # of the errors in that loss; null is the network's own: 1 for the papers' four, or else 0.7
 validation_windows: 192
 validate_every: 4000       # steps

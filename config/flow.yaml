@@ -8,7 +8,7 @@
     # Give flow at every pixel, also where there is no evidence for it. Otherwise such pixels are NaN. Live.
     dense: false
 
-    # Path of an exported model.onnx; empty for the shipped model.
+    # tiny, small, large or the path of an exported model.onnx. Empty for small on a CPU, and large on a GPU.
     model: ""
 
     # Where the network runs: auto, cpu, cuda or tensorrt. Only auto ever falls back to the CPU.

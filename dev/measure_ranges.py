@@ -10,11 +10,12 @@ from radflow_ros import FlowEstimator, FlowResult, Settings
 from radflow_ros.evaluation.outcome import Table
 from radflow_ros.evaluation.sigma_calibration import calibration, calibration_tables
 from radflow_ros.evaluation.suite import suite
+from radflow_ros.flow.backend import load_model
 from radflow_ros.flow.grid import r_max
-from radflow_ros.flow.runtime import load_model
 from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.clips import drive, steady
-from radflow_ros.simulation.random_scenes import SceneMix, random_clip
+from radflow_ros.simulation.composer import SceneMix
+from radflow_ros.simulation.random_scenes import random_clip
 from radflow_ros.simulation.rigid import wander
 
 SIZES = ((128, 128), (346, 260), (640, 480), (1280, 720))

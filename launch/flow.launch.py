@@ -19,7 +19,7 @@ ARGUMENTS = {  # name: (default, description)
     "loop": ("false", "Play the recording again and again"),
     "speed": ("1.0", "Play the recording at this many times real time"),
     "params": ("", "A parameter file, in place of the package's config/flow.yaml"),
-    "model": ("", "An exported model.onnx, in place of the parameter file's"),
+    "model": ("", "tiny, small, large or the path of a model.onnx, in place of the parameter file's"),
     "device": ("", "auto, cpu, cuda or tensorrt, in place of the parameter file's"),
     "calibration": ("", "A calibration file, in place of the driver's camera_info"),
     "namespace": ("", "The namespace of the node and the player"),

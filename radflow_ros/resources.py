@@ -11,4 +11,5 @@ def _root() -> Path:
 
 
 MODELS: Path = _root() / "models"
+MODEL_NAMES = ("tiny", "small", "large")  # Each has a folder in MODELS.
 CONFIG: Path = _root() / "config"

@@ -31,7 +31,7 @@ class Settings:
 
     rate: float = _setting(60.0, "Estimates per second of sensor time", limits=(0.1, 1000.0), live=True)
     dense: bool = _setting(False, "Give flow at every pixel, also where there is no evidence for it", live=True)
-    model: str = _setting("", "Path of an exported model.onnx; empty for the shipped model")
+    model: str = _setting("", "tiny, small, large or the path of a model.onnx; empty for small, or on a GPU large")
     device: str = _setting("auto", "Where the network runs", choices=("auto", "cpu", "cuda", "tensorrt"))
     max_window_events: int = _setting(
         200_000, "A window with more events is thinned to this many", limits=(1_000, 4_000_000), live=True

@@ -1,6 +1,7 @@
 # radflow study ablations. Stage 1 is without labels, and stage 2 with.
-title: Ablations, on the default network
-changes: {steps: 512, batch: 4, visits: 16, validation_windows: 96, validate_every: 1000, simulated_frames: 0.5}
+title: Ablations, on least-squares
+changes: {network: least-squares, steps: 512, batch: 4, visits: 16, validation_windows: 96, validate_every: 1000,
+          simulated_frames: 0.5}
 runs:
   stage 2: {}
   stage 2, seed 1: {changes: {seed: 1}}

@@ -67,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stalled", action="store_true", help="add a subscriber that never takes a message")
     parser.add_argument("--rate", type=float, default=NodeSettings.rate, metavar="HZ", help="default: %(default)g")
     parser.add_argument("--output-scale", type=float, default=1.0, metavar="X", help="of the live node's images")
-    parser.add_argument("--model", default="", metavar="FILE", help="default: the shipped one")
+    parser.add_argument("--model", default="", metavar="NAME", help="tiny, small, large or a model.onnx")
     parser.add_argument("--device", default="auto", metavar="D", help="auto, cpu, cuda or tensorrt")
     parser.epilog = "Without INPUT, --size, --event-rate or --soak, it runs simulated streams of all sizes and rates."
 

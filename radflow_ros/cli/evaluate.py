@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         kind.add_argument("--report", metavar="FILE.html", type=_path, help="also write a self-contained report")
         kind.add_argument("--baseline", choices=["dis"], help="add OpenCV's DIS on the same windows")
         kind.add_argument(
-            "--model", metavar="FILE", type=_path, help="an exported model.onnx (default: the shipped one)"
+            "--model", metavar="NAME", type=_path, help="tiny, small, large or a model.onnx (default: by the device)"
         )
         kind.add_argument("--device", metavar="D", default="auto", help="auto (default), cpu, cuda or tensorrt")
         return kind

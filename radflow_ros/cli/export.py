@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="default: model.onnx or fine.onnx, beside the weights"
     )
-    parser.add_argument("--grid", choices=["fine"], help="read a voxel of 192 rings and 512 sectors (default network)")
+    parser.add_argument("--grid", choices=["fine"], help="read a voxel of 192 rings and 512 sectors (least-squares)")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -17,6 +17,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from radflow_ros.cli.recording_options import add_recording_options, open_recording
 from radflow_ros.errors import RadflowError
 from radflow_ros.files import refuse_overwriting
+from radflow_ros.flow.backend import model_path
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.flow.flow_file import FlowFile, writing_flow
 from radflow_ros.flow.result import FlowResult
@@ -31,7 +32,7 @@ from radflow_ros.sources.recording import Recording
 
 log = logging.getLogger(__name__)
 
-_METAVARS = {"rate": "HZ", "model": "FILE", "max_window_events": "N"}
+_METAVARS = {"rate": "HZ", "model": "NAME", "max_window_events": "N"}
 _TRAIL = 12  # estimates
 
 
@@ -88,7 +89,7 @@ def _checked_outputs(args: argparse.Namespace) -> list[Path]:
         raise RadflowError("there is nothing to write: give -o FLOW.h5, --video FLOW.mp4 or both")
     if args.output and args.output.suffix.lower() in (".mp4", ".bag", ".mcap", ".db3", ".aedat4", ".raw"):
         raise RadflowError(f"-o writes HDF5, which {args.output} would not be taken for: end it in .h5, or use --video")
-    others = [args.input, Path(args.model), calibration_path(args.calibration or "")[0]]
+    others = [args.input, model_path(args.model), calibration_path(args.calibration or "")[0]]
     others = [path for path in others if path is args.input or path.is_file()]
     for i, output in enumerate(outputs):
         refuse_overwriting(output, others + outputs[:i])

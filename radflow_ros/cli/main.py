@@ -26,6 +26,7 @@ COMMANDS = {
     "study": "Train and score several variants, and tabulate them",
     "evaluate": "Score a model on MVSEC, DSEC, a recording or simulated scenes",
     "bench": "Measure rate, latency and memory",
+    "warm-up": "Compile every kernel now, so that no later start has to",
 }
 
 _TRAINING_MODULES = {"torch", "onnx", "onnxscript", "tensorboard", "pydantic"}
@@ -75,7 +76,7 @@ def _choose(argv: Sequence[str] | None) -> None:
 
 def _run(name: str, program: str, summary: str, own: list[str], ros: list[str]) -> None:
     """Run cli/<name>.py. `args.ros_args` is ready for `rclpy.init(args=…)`."""
-    command = import_module(f"radflow_ros.cli.{name}")
+    command = import_module(f"radflow_ros.cli.{name.replace('-', '_')}")
     parser = _Parser(prog=program, description=f"{summary}.")
     command.add_arguments(parser)
     command.run(parser.parse_args(own, argparse.Namespace(ros_args=ros)))

@@ -1,4 +1,4 @@
-"""Train a network, or adapt the shipped one to a recording, and export it."""
+"""Train a network, or adapt a shipped one to a recording, and export it."""
 
 from __future__ import annotations
 
@@ -15,14 +15,18 @@ RECIPE_OPTIONS = ("steps", "minutes", "seed")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", metavar="INPUT", type=Path, nargs="*", help="recordings to learn from, without labels")
     parser.add_argument(
-        "--recipe", default="default", help="default, adapt, label-free, paper, finetune, smoke, or a YAML file"
+        "--recipe",
+        default="default",
+        help="default, adapt, label-free, paper, finetune, hard-scenes, smoke, or a YAML file",
     )
     parser.add_argument("--out", type=Path, default=Path("runs/default"), metavar="DIR", help="default: runs/default")
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--weights", type=Path, metavar="FILE", help="start from this weights.pt")
     start.add_argument("--resume", action="store_true", help="go on with the run in DIR, under its own recipe")
     changes = parser.add_argument_group("in place of the recipe's")
-    changes.add_argument("--network", metavar="NAME", help="default, radial-swin, pwc, irr-pwc or raft")
+    changes.add_argument(
+        "--network", metavar="NAME", help="tiny, small, large, least-squares, radial-swin, pwc, irr-pwc or raft"
+    )
     changes.add_argument("--width", type=float, help="scales the network's channels; 1 is the published size")
     changes.add_argument("--steps", type=int)
     changes.add_argument("--minutes", type=float, help="a time budget")

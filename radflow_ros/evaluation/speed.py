@@ -11,11 +11,11 @@ from radflow_ros.evaluation.dis import dis_flow
 from radflow_ros.evaluation.outcome import Cell
 from radflow_ros.evaluation.streams import Stream, packets
 from radflow_ros.events.batch import Events
+from radflow_ros.flow.backend import load_model
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.flow.grid import r_max
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.flow.runtime import load_model
-from radflow_ros.flow.window import TRAVEL
+from radflow_ros.flow.tuning import TUNING
 from radflow_ros.settings import Settings
 
 STAGES = ("buffer", "voxel", "measure", "network", "resample")
@@ -51,7 +51,7 @@ def estimator_row(stream: Stream, settings: Settings) -> list[Cell]:
         for result, stages in timed_estimates(FlowEstimator(stream.size, settings, model), events):
             laps.append(stages)
             if len(laps) % stride == 0:
-                window_ns = round(result.window_ns * min(DIS_PX / (TRAVEL[0] * r_max(stream.size)), 1))
+                window_ns = round(result.window_ns * min(DIS_PX / (TUNING.travel[0] * r_max(stream.size)), 1))
                 dis_seconds.append(_seconds(dis_flow, events, stream.size, result.t_ns, window_ns))
     means = [float(np.mean([stages[name] for stages in laps])) for name in STAGES]
     total, dis = sum(means), float(np.median(dis_seconds))

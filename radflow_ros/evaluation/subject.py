@@ -8,10 +8,10 @@ import numpy as np
 
 from radflow_ros.evaluation.dis import dis_flow
 from radflow_ros.events.batch import Size
+from radflow_ros.flow.backend import load_model
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.flow.runtime import load_model
 from radflow_ros.settings import Settings
 
 OURS, DIS, INFORMED_DIS, ZERO = "radflow", "dis", "informed_dis", "zero_flow"
@@ -38,7 +38,7 @@ class Subject:
     def protocol(self) -> dict[str, object]:
         baseline = "OpenCV's DIS, medium preset, between the halves of radflow's own window, on the same events"
         return {
-            "model": self.settings.model or "the shipped one",
+            "model": self.settings.model or self._model.network,
             "device": f"{self._model.device}, {self._model.precision}",
             "estimator": f"as deployed, streaming at {self.settings.rate:g} Hz",
             "causal": True,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import Events
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import kernel
 
 Columns = tuple[NDArray[np.int64], NDArray[np.int16], NDArray[np.int16], NDArray[np.int8]]
 
@@ -35,7 +35,7 @@ class RingBuffer:
         if len(events) > self.capacity:
             events = events[-self.capacity :]
         end = self._oldest + self._length
-        _write(self._ring, end % self.capacity, events.t, events.x, events.y, events.p)
+        _write(self._ring, end % self.capacity, (events.t, events.x, events.y, events.p))
         self._length = min(self._length + len(events), self.capacity)
         self._oldest = (end + len(events) - self._length) % self.capacity
 
@@ -88,24 +88,13 @@ def _sorted_uniform(count: int) -> NDArray[np.float64]:
     return sums[:-1] / sums[-1]
 
 
-@kernel
-def _copy(source: NDArray, target: NDArray) -> None:
-    for i in range(min(len(source), len(target))):  # Several times quicker than numba's slice assignment.
-        target[i] = source[i]
-
-
-@kernel
-def _write_column(ring: NDArray, slot: int, column: NDArray) -> None:
-    _copy(column, ring[slot:])
-    _copy(column[len(ring) - slot :], ring)
-
-
-@kernel
-def _write(ring: Columns, slot: int, t: NDArray, x: NDArray, y: NDArray, p: NDArray) -> None:
-    _write_column(ring[0], slot, t)
-    _write_column(ring[1], slot, x)
-    _write_column(ring[2], slot, y)
-    _write_column(ring[3], slot, p)
+def _write(ring: tuple[NDArray, ...], slot: int, columns: tuple[NDArray, ...]) -> None:
+    count = len(columns[0])
+    before_wrap = min(count, len(ring[0]) - slot)
+    for target, source in zip(ring, columns, strict=True):
+        target[slot : slot + before_wrap] = source[:before_wrap]
+        if before_wrap < count:
+            target[: count - before_wrap] = source[before_wrap:]
 
 
 def _read(ring: tuple[NDArray, ...], slot: int, window: tuple[NDArray, ...]) -> None:

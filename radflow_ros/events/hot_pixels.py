@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import Events, Size, checked_size
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import helper, kernel
 
 # A pixel with n events is hot unless PEERS others within REACH have at least (n - FREE_EVENTS) / RATIO each.
 # Even a pixel within the thin trail of a moving dot has four such peers, while a 2x2 clump of hot pixels has three.
@@ -33,7 +33,7 @@ class HotPixelFilter:
         return events
 
 
-@kernel
+@helper
 def _is_hot(counts: NDArray[np.int16], pixel: int, stride: int) -> bool:
     excess, peers = counts[pixel] - FREE_EVENTS, -1  # The pixel will count itself.
     for middle in range(pixel - REACH * stride, pixel + REACH * stride + 1, stride):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import Events, Size, checked_size
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import helper, kernel
 
 GAP_NS = 500_000_000  # A longer silence restarts.
 NEAR_NS = 5_000_000  # An event no further than this out of place is merely unsorted.
@@ -142,7 +142,7 @@ def _scan(t: NDArray[np.int64], clock: NDArray[np.int64], final: bool, keep: NDA
     return i, clean, False
 
 
-@kernel
+@helper
 def _tick(clock: NDArray[np.int64], now: int) -> None:
     if clock[_COUNT] == _NOT_BEGUN:
         clock[_NEWEST], clock[_FIRST], clock[_COUNT] = now, now, 0
@@ -153,7 +153,7 @@ def _tick(clock: NDArray[np.int64], now: int) -> None:
     clock[_COUNT] += 1
 
 
-@kernel
+@helper
 def _judge(t: NDArray[np.int64], clock: NDArray[np.int64], final: bool) -> int:
     """The verdict on t[0]."""
     if not -_ABSURD_NS < t[0] < _ABSURD_NS:
@@ -184,7 +184,7 @@ def _judge(t: NDArray[np.int64], clock: NDArray[np.int64], final: bool) -> int:
     return _RESTART if step > GAP_NS else _TRUE
 
 
-@kernel
+@helper
 def _judge_first(t: NDArray[np.int64], final: bool) -> int:
     if len(t) <= 2 * HANDFUL + 1 and not final:
         return _WAIT
@@ -194,19 +194,19 @@ def _judge_first(t: NDArray[np.int64], final: bool) -> int:
     if len(t) <= 2 * HANDFUL + 1:
         return _TRUE
     # Of the spacings after any handful of strays, the middle one.
-    spacings = np.empty(HANDFUL, np.float64)
-    for i in range(HANDFUL):
-        spacings[i] = abs(float(t[HANDFUL + i + 1]) - float(t[HANDFUL + i]))
     spacing = 0.0
-    for candidate in spacings:
-        if (spacings < candidate).sum() <= HANDFUL // 2:
+    for i in range(HANDFUL, 2 * HANDFUL):
+        candidate, smaller = abs(float(t[i + 1]) - float(t[i])), 0
+        for j in range(HANDFUL, 2 * HANDFUL):
+            smaller += abs(float(t[j + 1]) - float(t[j])) < candidate
+        if smaller <= HANDFUL // 2:
             spacing = max(spacing, candidate)
     lonely = min(max(_LONELY_NS, _LONELY_IN_SPACINGS * spacing), _ABSURD_NS // 2)
     close, _ = _vote(t, t[0] + int(lonely))
     return _TRUE if close > HANDFUL else _STRAY
 
 
-@kernel
+@helper
 def _vote(t: NDArray[np.int64], border: int) -> tuple[int, int]:
     """How many events after t[0] lie before the border and how many do not, until either side has won."""
     before = after = 0

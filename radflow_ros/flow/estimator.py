@@ -1,4 +1,7 @@
-"""Events in, flow out. The node, the command line and the tests all use this one class."""
+"""Events in, flow out. The node, the command line and the tests all use this one class.
+
+It buffers events and decides when an estimate is due. `search.py` chooses the window, and `pipeline.py` finds its flow.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +14,13 @@ import numpy as np
 from radflow_ros.events.batch import NS_PER_S, Events, Size, checked_size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.timeline import Stretch, Timeline
-from radflow_ros.flow.fit import Fitter
-from radflow_ros.flow.hindsight import Hindsight
-from radflow_ros.flow.hindsight import warm_up as warm_up_hindsight
+from radflow_ros.flow.backend import load_model
+from radflow_ros.flow.model import Model
+from radflow_ros.flow.pipeline import Pipeline
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.flow.runtime import Model, load_model
-from radflow_ros.flow.window_pair import WindowPair
+from radflow_ros.flow.temporal import TemporalFilter
+from radflow_ros.flow.two_speeds import TwoSpeeds
+from radflow_ros.flow.window import Windows
 from radflow_ros.settings import Settings
 
 BUFFER_EVENTS = 4_000_000  # 52 MB
@@ -38,9 +42,10 @@ class FlowEstimator:
         self._arrived: deque[Stretch] = deque()  # Waits here while an estimate reads the buffer.
         self._busy = threading.Lock()  # guards all that follows
         self._buffer = RingBuffer(BUFFER_EVENTS)
-        self._fitter = Fitter(self.size, self._model, self._buffer, self.settings.max_window_events)
-        self._windows, self._hindsight = WindowPair(self._fitter), Hindsight(self.size)
-        self._unreported = self._restarted = False
+        self._windows = Windows(self.size, self._buffer, self.settings.max_window_events)
+        self._pipeline = Pipeline(self.size, self._model)
+        self._restart()
+        self._restarted = False
 
     @property
     def drops(self) -> Counter[str]:
@@ -107,9 +112,7 @@ class FlowEstimator:
         x, y = rng.integers(0, side, (2, count))
         x[::4] = y[::4] = 0  # a hot pixel
         spare.add(Events.of(np.arange(count) * 1000, x, y, np.ones(count)))
-        uneven = rng.normal(0, 0.02, (2, *self._model.field_shape)).astype(np.float32)  # so that rivals are tried
-        spare._fitter.fit(count * 1000, count * 1000, uneven, 1, 1)
-        warm_up_hindsight()
+        spare._pipeline.fit(spare._windows.cut(count * 1000, count * 1000), None, 1)
 
     @property
     def _period_ns(self) -> int:
@@ -148,21 +151,19 @@ class FlowEstimator:
 
     def _restart(self) -> None:
         self._buffer.clear()
-        self._windows.reset()
-        self._hindsight.clear()
+        self._search, self._filter = TwoSpeeds(self._windows, self._pipeline), TemporalFilter()
         self._unreported, self._restarted = False, True
 
     def _estimate(self, end_ns: int) -> FlowResult:
-        settings, fitter = self.settings, self._fitter
-        fitter.max_events = settings.max_window_events
-        fitter.stage_seconds.clear()
-        fit, second = self._windows.fit(end_ns)
-        if fit.count > fitter.max_events:
+        most = self._windows.max_events = self.settings.max_window_events
+        self._pipeline.start_clock()
+        window, fit, second = self._search.best(end_ns)
+        fits = [each for each in (self._filter(fit), second) if each]
+        self._pipeline.lap("measure")
+        if window.count > most:
             self._drops["thinned_windows"] += 1
-        if hot := min(fit.count, fitter.max_events) - len(fit.events):
+        if hot := min(window.count, most) - len(window.events):
             self._drops["hot_pixel_events"] += hot
-        fit = self._hindsight.review(fit)
-        fitter.lap("network")
-        result = FlowResult(fit, self.size, settings.dense, self._restarted, dict(fitter.stage_seconds), second)
+        result = FlowResult(window, fits, self.settings.dense, self._restarted, dict(self._pipeline.stage_seconds))
         self._unreported = self._restarted = False
         return result

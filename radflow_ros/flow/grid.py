@@ -1,4 +1,4 @@
-"""The voxel's grids, written once. Lengths are in units of r_max, from the sensor's centre to its corners."""
+"""The voxel's grids. Lengths are in r_max, half the sensor's diagonal. Time τ runs from -1 to 0 over a window."""
 
 from __future__ import annotations
 
@@ -10,13 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import Size
-from radflow_ros.jit import kernel, shared_kernel
-from radflow_ros.simd import WIDE, Vector, floor, larger, load_wide, multiply_add, smaller, sqrt, store
-from radflow_ros.simd_math import atan2, log
 
 Floats = NDArray[np.float32]
-Pixels = NDArray[np.int16]
-Scales = tuple[np.float32, np.float32, np.float32]  # 1 / r0, rings per ρ and sectors per radian
+PITCH = 0.01  # r_max, or 2 px at 346×260. Networks take events as a count for each square of this side.
 
 
 @dataclass(frozen=True)
@@ -43,15 +39,19 @@ class Grid:
     def ring_edges(self) -> NDArray[np.float64]:
         return self.r0 * np.expm1(np.arange(self.rings + 1) / self.rings_per_rho)
 
-    @property
-    def scales(self) -> Scales:
-        return np.float32(1 / self.r0), np.float32(self.rings_per_rho), np.float32(self.sectors_per_radian)
+    def cell_sides(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """For each ring, the depth and the width of its cells."""
+        edges = self.ring_edges()
+        return np.diff(edges), (edges[1:] + edges[:-1]) / 2 / self.sectors_per_radian
 
-    def cells(self, x: Pixels, y: Pixels, size: Size) -> Floats:
-        """(2, N or more): each pixel's ring and sector, where whole numbers are the centres of cells."""
-        cells = np.empty((2, len(x) + -len(x) % WIDE), np.float32)
-        _place(x, y, *size, self.scales, self.rings, self.sectors, cells)
-        return cells
+    def cells(self, shape: tuple[int, int], sides: Floats) -> Floats:
+        """(*shape, 2): the ring and sector of each pixel of an image with these sides. Cells have whole centres."""
+        y, x = (
+            (np.arange(n, dtype="f") - (n - 1) / 2) * (side / n) for n, side in zip(shape, sides[::-1], strict=True)
+        )
+        ring = np.log1p(np.hypot(x, y[:, None]) / self.r0) * self.rings_per_rho - 0.5
+        sector = (np.arctan2(y[:, None], x) + math.pi) * self.sectors_per_radian - 0.5
+        return np.dstack([ring.clip(0, self.rings - 1), sector % self.sectors])
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ class CartesianGrid:
     def shape(self) -> tuple[int, int, int]:
         return self.bins, self.rows, self.columns
 
-    def cells(self, x: Pixels, y: Pixels, size: Size) -> Floats:
-        """(2, N): each pixel's row and column, where whole numbers are the centres of cells."""
+    def cells(self, shape: tuple[int, int], sides: Floats) -> Floats:
+        """(*shape, 2): the row and column of each pixel of an image. Cells have whole centres."""
         rows, columns = (
-            ((np.arange(side) + 0.5) * cells / side - 0.5).clip(0, cells - 1).astype(np.float32)
-            for side, cells in zip(size[::-1], self.shape[1:], strict=True)
+            ((np.arange(pixels, dtype="f") + 0.5) * (cells / pixels) - 0.5).clip(0, cells - 1)
+            for pixels, cells in zip(shape, self.shape[1:], strict=True)
         )
-        return np.stack([rows.take(y), columns.take(x)])
+        return np.dstack(np.broadcast_arrays(rows[:, None], columns))
 
 
 AnyGrid = Grid | CartesianGrid
@@ -93,24 +93,18 @@ def extent(size: Size) -> Floats:
     return (np.array(size) / r_max(size)).astype(np.float32)
 
 
-@shared_kernel
-def ring_and_sector(x: Vector, y: Vector, scales: Scales) -> tuple[Vector, Vector]:
-    """Of places that are given from the sensor's centre. Whole numbers are the centres of cells."""
-    rho = log(multiply_add(sqrt(multiply_add(x, x, y * y)), scales[0], 1))
-    return multiply_add(rho, scales[1], -0.5), multiply_add(atan2(y, x), scales[2], math.pi * scales[2] - 0.5)
+def bin_times(grid: AnyGrid) -> tuple[Floats, Floats]:
+    """Each bin's mean τ, and its share of the window. The first and last bins lie half outside it."""
+    step = 1 / (grid.bins - 1)
+    tau, share = np.linspace(-1, 0, grid.bins), np.full(grid.bins, step)
+    tau[[0, -1]] += step / 3, -step / 3
+    share[[0, -1]] /= 2
+    return tau.astype(np.float32), share.astype(np.float32)
 
 
-@kernel
-def _place(
-    x: Pixels, y: Pixels, width: int, height: int, scales: Scales, rings: int, sectors: int, cells: Floats
-) -> None:
-    """Quicker than a table of the pixels, which would not fit the processor's cache."""
-    first, second, unit = cells[0], cells[1], 2 / math.hypot(width, height)
-    for i in range(len(x)):
-        first[i], second[i] = x[i], y[i]
-    first[len(x) :] = second[len(x) :] = 0
-    for i in range(0, len(first), WIDE):
-        across, down = load_wide(first, i) - (width - 1) / 2, load_wide(second, i) - (height - 1) / 2
-        ring, sector = ring_and_sector(across * unit, down * unit, scales)
-        store(first, i, smaller(larger(ring, 0), rings - 1))
-        store(second, i, sector - sectors * smaller(floor(sector), 0))
+def time_polynomials(grid: AnyGrid, count: int) -> Floats:
+    """(count, bins): orthonormal polynomials in τ, of rising degree. They turn bins into moments in time."""
+    tau, share = bin_times(grid)
+    root = np.sqrt(share)[:, None]
+    basis = np.linalg.qr(root * np.vander(2.0 * tau + 1, count, increasing=True))[0] / root
+    return np.ascontiguousarray((basis * np.sign(basis[-1])).T, np.float32)

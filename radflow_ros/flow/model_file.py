@@ -1,10 +1,10 @@
-"""The model file: one round of a network as an ONNX graph, with what is needed to use it in its metadata.
+"""The model file: one iteration of a network as an ONNX graph, with what is needed to use it in its metadata.
 
 Fields cover the sensor evenly. Times are in windows, and r_max is half the sensor's diagonal.
 
 Inputs
     voxel       (1, *the grid's shape), from `Voxeliser`
-    prior       (1, 2, rows, columns): the last round's `motion`, or zero; a network may do without it
+    prior       (1, 2, rows, columns): the last iteration's `motion`, or zero; a network may do without it
     extent      (1, 2): the sensor's width and height, in r_max; likewise
 Outputs
     motion      x and y, in the sensor's width and height: the straight path that lines the window's events up
@@ -12,7 +12,7 @@ Outputs
     sigma       the flow's expected endpoint error, in r_max
     confidence  the chance that this error is under half of the true speed
 
-`flow` and `sigma` share a shape, which may be finer than that of the others.
+`prior`, `motion` and `confidence` share their rows and columns. So do `flow` and `sigma`, which may be finer.
 """
 
 from __future__ import annotations
@@ -22,20 +22,20 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.flow.grid import AnyGrid, grid_kind
+from radflow_ros.resources import MODEL_NAMES
 
 VERSION = 2
 INPUTS = ("voxel", "prior", "extent")
 OUTPUTS = ("motion", "flow", "sigma", "confidence")
-# A graph that holds a tensor of this name measures as `cpu/measurer.py` does, which can then stand in for that part.
-# Rename it when a measure changes its meaning: older files then run whole.
-MEASURED = "measured_1"
-# Likewise, the input and outputs of two stacks of convolutions. The kernels can stand in for all that is between them.
-STACKS = (("described_2", "features_2", "weighing_2"), ("seen_2", "heads_2", "contest_2"))
+# Where a graph holds a tensor of this name, `warp.py` can compute it. Rename it if its meaning changes: older files
+# then run whole.
+MOMENTS = "moments"
 UNITS = "motion and flow: sensor sides per window; sigma and extent: half diagonals; x right, y down"
 MAX_BYTES = 2**30
 
@@ -46,7 +46,6 @@ class ModelInfo:
     grid: AnyGrid
     precision: str  # FP32 or FP16
     training: list[dict[str, Any]]  # the runs behind the weights, oldest first
-    solver: list[float]  # what the kernels need of the weights between the STACKS, if the graph has those
 
     def metadata(self) -> dict[str, str]:
         return {
@@ -56,7 +55,6 @@ class ModelInfo:
             "precision": self.precision,
             "units": UNITS,
             "training": json.dumps(self.training),
-            "solver": json.dumps(self.solver),
         }
 
 
@@ -67,7 +65,7 @@ def fp16_twin(path: Path) -> Path:
 def read_model(path: Path) -> tuple[onnx.ModelProto, ModelInfo]:
     way_out = "give a model.onnx that `radflow train` or `radflow export` wrote"
     if not path.is_file():
-        raise RadflowError(f"there is no model file {path}: {way_out}")
+        raise RadflowError(f"there is no model file {path}: name one of {', '.join(MODEL_NAMES)}, or {way_out}")
     if path.stat().st_size > MAX_BYTES:
         raise RadflowError(f"{path} is over 1 GiB, so it is not a radflow model: {way_out}")
     try:
@@ -77,9 +75,33 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, ModelInfo]:
             raise RadflowError(f"{path} has format {version}, newer than this release's: upgrade radflow_ros")
         keys = json.loads(stored["grid"])
         grid = grid_kind(keys)(**keys)
-        if tuple(side.dim_value for side in model.graph.input[0].type.tensor_type.shape.dim[1:]) != grid.shape:
-            raise ValueError("the graph's voxel is not the grid's")
-        training, solver = json.loads(stored["training"]), json.loads(stored.get("solver", "[]"))
-        return model, ModelInfo(stored["network"], grid, stored["precision"], training, solver)
+        if any(np.isnan(onnx.numpy_helper.to_array(tensor)).any() for tensor in model.graph.initializer):
+            raise RadflowError(f"{path} has weights that are not numbers: train or export it again")
+        info = ModelInfo(stored["network"], grid, stored["precision"], json.loads(stored["training"]))
     except (DecodeError, LookupError, ValueError, TypeError) as error:
         raise RadflowError(f"{path} is not a radflow model: {way_out}") from error
+    if fault := _wrong_shape(shapes(model), grid):
+        raise RadflowError(f"{path} is not a radflow model, since {fault}: {way_out}")
+    return model, info
+
+
+def shapes(model: onnx.ModelProto) -> dict[str, tuple[int, ...]]:
+    """Of the inputs, the outputs and MOMENTS. A side that is not fixed is 0."""
+    graph = model.graph
+    values = *graph.input, *graph.output, *(value for value in graph.value_info if value.name == MOMENTS)
+    return {value.name: tuple(side.dim_value for side in value.type.tensor_type.shape.dim) for value in values}
+
+
+def _wrong_shape(found: dict[str, tuple[int, ...]], grid: AnyGrid) -> str | None:
+    """Kernels do not check their indices, so a wrong shape must not reach them."""
+    if missing := {"voxel", *OUTPUTS} - set(found):
+        return f"it has no `{min(missing)}`"
+    coarse, fine = found["motion"][2:], found["flow"][2:]
+    wanted = {"voxel": grid.shape, "extent": (2,), "prior": (2, *coarse), "motion": (2, *coarse)}
+    wanted |= {"confidence": (1, *coarse), "flow": (2, *fine), "sigma": (1, *fine)}
+    for name, shape in found.items():
+        if name != "extent" and (len(shape) != 4 or min(shape[2:]) < 2):
+            return f"its `{name}` has the shape {shape}, which is no image of a fixed size"
+        if shape != (right := (1, *wanted.get(name, shape[1:]))):
+            return f"its `{name}` has the shape {shape}, not {right}"
+    return None

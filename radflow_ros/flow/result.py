@@ -10,37 +10,29 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from radflow_ros.events.batch import NS_PER_S, Size
-from radflow_ros.flow.cells import resized
-from radflow_ros.flow.fit import CONFIDENT, Fit, event_counts
 from radflow_ros.flow.grid import Floats, r_max
-from radflow_ros.flow.window import TRAVEL
-from radflow_ros.jit import kernel
-
-EVIDENCE = (64, 80)  # rows and columns at which it is decided where there is flow
-_NEARBY = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+from radflow_ros.flow.pipeline import Fit
+from radflow_ros.flow.tuning import TUNING
+from radflow_ros.flow.validity import Mask
+from radflow_ros.flow.window import Window
+from radflow_ros.kernels.jit import kernel
 
 
 class FlowResult:
     """The images are made on first use."""
 
     def __init__(
-        self,
-        fit: Fit,
-        size: Size,
-        dense: bool,
-        restarted: bool,
-        stage_seconds: dict[str, float],
-        second: Fit | None = None,
+        self, window: Window, fits: Sequence[Fit], dense: bool, restarted: bool, stage_seconds: dict[str, float]
     ) -> None:
-        self.t_ns = fit.end_ns  # the window's end, on the events' clock
-        self.window_ns = fit.span_ns
-        self.window_events = fit.events  # after thinning, without hot pixels
-        self.events = fit.newest  # those of the window's newest part
+        """`fits` are none, the window's, or that and one of a shorter window, which counts where it is valid."""
+        self.size = window.size
+        self.t_ns = window.end_ns  # on the events' clock
+        self.window_ns = window.span_ns
+        self.window_events = window.events  # after thinning, without hot pixels
+        self.events = window.recent
         self.restarted = restarted  # This is the first estimate since time jumped.
         self.stage_seconds = stage_seconds
-        self.size = size
-        self._fields, self._dense = fit.fields, dense
-        self._second = second and FlowResult(second, size, dense, restarted, {})
+        self._fits, self._dense = fits, dense
 
     @cached_property
     def flow(self) -> Floats:
@@ -54,57 +46,41 @@ class FlowResult:
 
     def flow_at(self, size: Size, out: Floats | None = None) -> Floats:
         """`flow` as a camera of this (width, height) with the same view would give it: in its pixels a second."""
-        return self._image(self._coarse_flow * np.divide(size, self.size, dtype=np.float32)[:, None, None], size, out)
+        return self._image(self._field[0][:2] * np.divide(size, self.size, dtype=np.float32)[:, None, None], size, out)
 
     def sigma_at(self, size: Size) -> Floats:
         # Two channels, like the flow: some OpenCV builds spread NaN differently in an image of one.
-        twice = self._coarse_sigma[[0, 0]] * (r_max(size) / r_max(self.size))
+        twice = self._field[0][[2, 2]] * (r_max(size) / r_max(self.size))
         return np.ascontiguousarray(self._image(twice, size)[..., 0])
 
     def sample(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, NDArray[np.bool_]]:
         """Flow (N, 2), sigma (N) and whether there is evidence for them, at pixel positions. Never NaN."""
         places = np.array([np.ravel(x), np.ravel(y)], np.float32)
-        values, valid = _sampled(self._coarse_both, self._evidence, places, *self.size)
+        values, valid = _sampled(*self._field, places, *self.size)
         return values[:, :2], values[:, 2], valid
 
     @cached_property
-    def _coarse_flow(self) -> Floats:
-        """(2, *EVIDENCE) in px/s."""
-        if self._fields is None:
-            return np.zeros((2, *EVIDENCE), np.float32)
-        flow = self._coarse(self._fields.flow, self.size)
-        return np.where(self._second._evidence, self._second._coarse_flow, flow) if self._second else flow
+    def _field(self) -> tuple[Floats, Mask]:
+        """At the model's own resolution: (3, rows, columns) of flow and sigma in px/s, and where they are valid."""
+        # Without evidence, anything that the window could have shown may have moved.
+        unknown = TUNING.travel[0] * r_max(self.size) * NS_PER_S / self.window_ns
+        if not self._fits:
+            return np.tile(np.array([0, 0, unknown], np.float32)[:, None, None], (2, 2)), np.zeros((2, 2), bool)
+        field, valid = _in_pixels(self._fits[0]), self._fits[0].validity.valid
+        field[2] = np.where(valid, field[2], np.maximum(field[2], unknown / 2))
+        for fit in self._fits[1:]:
+            field, valid = np.where(fit.validity.valid, _in_pixels(fit), field), valid | fit.validity.valid
+        return field, valid
 
-    @cached_property
-    def _coarse_sigma(self) -> Floats:
-        """(1, *EVIDENCE) in px/s."""
-        if self._fields is None:  # Nothing was seen to move, but anything that the window could have shown may have.
-            return self._coarse(np.full((1, 1, 1), TRAVEL[0], np.float32), [r_max(self.size)])
-        sigma = self._coarse(self._fields.sigma, [r_max(self.size)])
-        return np.where(self._second._evidence, self._second._coarse_sigma, sigma) if self._second else sigma
-
-    @cached_property
-    def _coarse_both(self) -> Floats:
-        return np.concatenate([self._coarse_flow, self._coarse_sigma])
-
-    def _coarse(self, fields: Floats, pixels: Sequence[float]) -> Floats:
-        """`pixels` is the length of each field's unit."""
-        factors = np.multiply(pixels, NS_PER_S / self.window_ns, dtype=np.float32)[:, None, None]
-        return resized(fields, EVIDENCE) * factors
-
-    @cached_property
-    def _evidence(self) -> NDArray[np.bool_]:
-        """Where the network is confident, and the window's newest part has events nearby."""
-        if self._fields is None:
-            return np.zeros(EVIDENCE, bool)
-        active = (event_counts(self.events, self.size, EVIDENCE) > 0).astype(np.uint8)
-        nearby = cv2.dilate(active, _NEARBY) > 0
-        own = nearby & (cv2.resize(self._fields.confidence[0], EVIDENCE[::-1]) > CONFIDENT)
-        return own | self._second._evidence if self._second else own
-
-    def _image(self, coarse: Floats, size: Size, out: Floats | None = None) -> Floats:
-        shown = coarse if self._dense else np.where(self._evidence, coarse, np.float32(np.nan))
+    def _image(self, field: Floats, size: Size, out: Floats | None = None) -> Floats:
+        shown = field if self._dense else np.where(self._field[1], field, np.float32(np.nan))
         return np.asarray(cv2.resize(cv2.merge(list(shown)), size, out), np.float32)
+
+
+def _in_pixels(fit: Fit) -> Floats:
+    size, sigma = fit.window.size, np.maximum(fit.fields.sigma, fit.unseen)
+    units = np.multiply([*size, r_max(size)], NS_PER_S / fit.window.span_ns, dtype=np.float32)
+    return np.concatenate([fit.fields.flow, sigma]) * units[:, None, None]
 
 
 @kernel

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import sys
 import threading
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -24,6 +27,11 @@ def is_installed(device: str) -> bool:
 class Session:
     def __init__(self, graph: bytes, device: str, precision: str = "FP32", cuda_graph: bool = False) -> None:
         """`graph` has fixed shapes, and a batch of one. Its failures are ONNX Runtime's own, or RuntimeError."""
+        # ONNX Runtime wants a CUDA graph run from one thread, whichever threads check it and use it.
+        self._thread = ThreadPoolExecutor(1, "cuda_graph") if cuda_graph else None
+        if device != "cpu" and hasattr(onnxruntime, "preload_dlls"):  # since 1.21; Jetsons have older builds
+            with redirect_stdout(sys.stderr):
+                onnxruntime.preload_dlls()  # CUDA and cuDNN that came by pip are not on the loader's path.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # The graph is too small to gain from a pool, and a robot has other work.
         options.log_severity_level = 4  # Failures come as exceptions too.
@@ -42,13 +50,14 @@ class Session:
         for name, value in self._outputs.items():
             self._binding.bind_ortvalue_output(name, value)
         self._in_use = threading.Lock()
-        self.input_shapes = {name: tuple(value.shape()[1:]) for name, value in self._inputs.items()}
-        self.field_shape = tuple(self._outputs["motion"].shape()[2:])
-        ones = {name: np.ones(shape, np.float32) for name, shape in self.input_shapes.items()}
+        ones = {name: np.ones(value.shape()[1:], np.float32) for name, value in self._inputs.items()}
         self.run(ones)  # It may fail only now.
 
     def run(self, inputs: Mapping[str, Floats]) -> dict[str, Floats]:
         """Arrays come and go without the batch's axis. Inputs that the graph does not take are ignored."""
+        return self._thread.submit(self._run, inputs).result() if self._thread else self._run(inputs)
+
+    def _run(self, inputs: Mapping[str, Floats]) -> dict[str, Floats]:
         with self._in_use:
             for name, value in self._inputs.items():
                 value.update_inplace(np.ascontiguousarray(inputs[name][None], np.float32))

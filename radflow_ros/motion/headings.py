@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.jit import kernel, shared_kernel
+from radflow_ros.kernels.jit import kernel, shared_kernel
 from radflow_ros.motion.camera import Array
 from radflow_ros.motion.one_heading import empty_rows, fit_rotation, misfit_of, project
 from radflow_ros.motion.samples import Samples, median

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.jit import kernel, shared_kernel
+from radflow_ros.kernels.jit import kernel, shared_kernel
+from radflow_ros.kernels.vectors import LANES, load, load_quad, quad, total, uniform
 from radflow_ros.motion.camera import Array
-from radflow_ros.simd import LANES, load, load_quad, quad, total, uniform
 
 F = np.float32
 _OUTLIER = 2.5  # in deviations

@@ -11,9 +11,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.jit import kernel, shared_kernel
+from radflow_ros.kernels.jit import kernel, shared_kernel
+from radflow_ros.kernels.vectors import load_quad, quad, total
 from radflow_ros.motion.sharp_image import Image, read_patch
-from radflow_ros.simd import load_quad, quad, total
 
 F = np.float32
 

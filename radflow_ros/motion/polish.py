@@ -8,7 +8,7 @@ import numpy as np
 
 from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import kernel
 from radflow_ros.motion.camera import Array, Camera
 from radflow_ros.motion.samples import FEWEST, geometry, robust_fit
 from radflow_ros.motion.sharp_image import CELL, Canvas, Image

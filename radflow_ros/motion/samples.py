@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.jit import kernel, shared_kernel
+from radflow_ros.kernels.jit import kernel, shared_kernel
 from radflow_ros.motion.camera import Array, Camera
 
 CELLS = 200  # Each gives at most one sample, so that a richly textured object cannot outvote the rest.

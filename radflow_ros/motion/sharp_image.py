@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from radflow_ros.events.batch import NS_PER_S, Events, Size
 from radflow_ros.events.buffer import Columns
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.jit import kernel, shared_kernel
+from radflow_ros.kernels.bilinear import bilinear, locate
+from radflow_ros.kernels.jit import kernel, shared_kernel
+from radflow_ros.kernels.vectors import LANES, load, multiply_add, store
 from radflow_ros.motion.camera import Array
 from radflow_ros.motion.samples import median
-from radflow_ros.simd import LANES, load, multiply_add, store
-from radflow_ros.simd_math import bilinear, locate
 
 F = np.float32
 Image = NDArray[np.float32]

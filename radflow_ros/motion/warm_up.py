@@ -3,9 +3,11 @@
 import numpy as np
 
 from radflow_ros.events.batch import Events
-from radflow_ros.flow.fit import Fit
+from radflow_ros.flow.fields import Fields
+from radflow_ros.flow.pipeline import Fit
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.flow.runtime import Fields
+from radflow_ros.flow.validity import Validity
+from radflow_ros.flow.window import Window
 from radflow_ros.motion.camera import Camera
 from radflow_ros.motion.polish import RotationPolisher
 from radflow_ros.motion.tracks import Tracker
@@ -19,8 +21,10 @@ def warm_up() -> None:
     x, y = rng.integers(0, side, (2, count))
     events = Events.of(np.arange(count) * (span_ns // count), x, y, np.ones(count))
     flow, one = np.full((2, 8, 8), 0.05, np.float32), np.ones((1, 8, 8), np.float32)
-    fit = Fit(span_ns, span_ns, count, events, events, Fields(flow, flow, one * np.float32(0.001), one))
-    result = FlowResult(fit, camera.size, False, False, {})
+    window, everywhere = Window(camera.size, span_ns, span_ns, count, events), one[0] > 0
+    validity = Validity(everywhere, everywhere, np.ones((8, 8), int), 1.0, [0.05, 0.05])
+    fit = Fit(window, Fields(flow, flow, one * np.float32(0.001), one), 0 * one[0], validity)
+    result = FlowResult(window, [fit], False, False, {})
     TwistEstimator(camera).estimate(result, distance=1.0)
     RotationPolisher(camera)(result, np.ones(3))
     Tracker(camera).update(result)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from radflow_ros.nodes.health import Health
 
+REPORT_SECONDS = 1.0
+_FACTS = ("topic", "type", "encoding", "size", "model", "device", "precision")
 _ROUTINE_DROPS = ("hot_pixel_events", "thinned_windows")
 
 
@@ -17,6 +22,22 @@ class Diagnostics:
         self._node, self._health = node, health
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._drops: Counter[str] = Counter()
+
+    @contextmanager
+    def meanwhile(self, state: str) -> Iterator[None]:
+        """Keeps the status coming while the node's own thread is too busy to spin."""
+        done = threading.Event()
+
+        def report() -> None:
+            while not done.wait(REPORT_SECONDS):
+                self.publish({"state": state, **dict.fromkeys(_FACTS, "")}, self._drops)
+
+        (thread := threading.Thread(target=report, name="diagnostics")).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
 
     def publish(self, facts: dict[str, str], drops: Counter[str]) -> None:
         """`drops` are totals since the start, by cause."""

@@ -15,7 +15,7 @@ from std_srvs.srv import Trigger
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.nodes.calibration import Calibration
-from radflow_ros.nodes.diagnostics import Diagnostics
+from radflow_ros.nodes.diagnostics import REPORT_SECONDS, Diagnostics
 from radflow_ros.nodes.discovery import Discovery, Source
 from radflow_ros.nodes.health import Health
 from radflow_ros.nodes.inference import Inference
@@ -27,7 +27,6 @@ from radflow_ros.sources.messages import warm_up as warm_up_decoders
 
 _USAGE = "flow_node [--ros-args [-r events:=TOPIC] [-p NAME:=VALUE]... [--params-file FILE]]"
 _WATCH_SECONDS = 0.25
-_REPORT_SECONDS = 1.0
 _SILENCE_SECONDS = 3.0
 
 
@@ -40,8 +39,9 @@ class FlowNode:
         self._health = Health(node.get_logger())
         self._calibration = Calibration(self._parameters.settings.calibration, self._health)
         self._outputs = Outputs(node, self._parameters, self._calibration)
-        self._inference = Inference(self._parameters, self._outputs, self._health)
         self._diagnostics = Diagnostics(node, self._health)
+        with self._diagnostics.meanwhile("loading the model"):
+            self._inference = Inference(self._parameters, self._outputs, self._health)
         self._discovery = Discovery(node, given=is_remapped(node, "events", ros_args))
         self._camera_info_is_given = is_remapped(node, "camera_info", ros_args)
         self._intake: Intake | None = None
@@ -50,14 +50,16 @@ class FlowNode:
         node.create_service(Trigger, "~/reset", self._reset)
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # ROS time stands still while a bag is paused.
         node.create_timer(_WATCH_SECONDS, self._watch, clock=steady)
-        node.create_timer(_REPORT_SECONDS, self._report, clock=steady)
+        node.create_timer(REPORT_SECONDS, self._report, clock=steady)
 
     def __enter__(self) -> FlowNode:
         log, model = self._node.get_logger(), self._inference.model
-        log.info(f"starting the {model.precision} model on {model.device}; the very first start compiles for a while")
-        warm_up_decoders()
-        self._discovery.look(None)  # Topics must stand still between two looks. The rest of the warm-up is that wait.
-        self._outputs.warm_up()
+        log.info(f"starting {model.network} in {model.precision} on {model.device}; a first start compiles for a while")
+        with self._diagnostics.meanwhile("compiling"):
+            warm_up_decoders()
+            self._discovery.look(None)  # Topics must stand still between two looks. The warm-up is that wait.
+            self._inference.warm_up()
+            self._outputs.warm_up()
         self._inference.start()
         gc.freeze()  # A later search of all these objects would hold up several estimates.
         self._started_at = time.monotonic()
@@ -106,8 +108,10 @@ class FlowNode:
 
     def _report(self) -> None:
         source, size, model = self._source, self._inference.size, self._inference.model
-        if size is None or self._silent_seconds > _REPORT_SECONDS:
+        if size is None or self._silent_seconds > REPORT_SECONDS:
             state = "waiting for events"
+        elif self._outputs.is_compiling:
+            state = "estimating, and compiling odometry"
         else:
             state = "estimating" if self._outputs.wanted else "waiting for a subscriber"
         facts = {
@@ -116,6 +120,7 @@ class FlowNode:
             "type": source.type_name if source else "",
             "encoding": self._intake.encoding if self._intake else "",
             "size": "{}x{}".format(*size) if size else "",
+            "model": model.network,
             "device": model.device,
             "precision": model.precision,
         }

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from radflow_ros.events.batch import NS_PER_S, Size
 from radflow_ros.events.timeline import GAP_NS
+from radflow_ros.flow.backend import load_model
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.flow.runtime import load_model
 from radflow_ros.nodes.doze import Doze
 from radflow_ros.nodes.health import Health
 from radflow_ros.nodes.outputs import Outputs
@@ -46,8 +46,10 @@ class Inference:
         self._publisher = ThreadPoolExecutor(1, "outputs")
         self._publishing = self._publisher.submit(lambda: None)
 
-    def start(self) -> None:
+    def warm_up(self) -> None:
         FlowEstimator(_WARM_UP_SIZE, self._parameters.settings, model=self.model).warm_up()
+
+    def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+
 import numpy as np
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo
@@ -9,7 +11,7 @@ from std_msgs.msg import Header
 
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.motion.warm_up import warm_up as warm_up_motion
+from radflow_ros.motion.warm_up import warm_up as warm_up_odometry
 from radflow_ros.nodes.autopilot import Autopilot
 from radflow_ros.nodes.calibration import Calibration
 from radflow_ros.nodes.images import ImageTopic
@@ -18,6 +20,7 @@ from radflow_ros.nodes.odometry import Odometry
 from radflow_ros.nodes.parameters import Parameters
 from radflow_ros.nodes.topics import Topics
 from radflow_ros.render.preview import Preview
+from radflow_ros.render.preview import warm_up as warm_up_preview
 
 
 class Outputs:
@@ -29,6 +32,7 @@ class Outputs:
         self._camera_info = topics.add("~/camera_info", CameraInfo)
         self.autopilot = Autopilot(topics)
         self._odometry = Odometry(node, topics, parameters)
+        self._odometry_kernels = _OdometryKernels()
 
     @property
     def wanted(self) -> bool:
@@ -37,9 +41,10 @@ class Outputs:
     def publish(self, result: FlowResult, frame_id: str) -> None:
         header = Header(stamp=stamp(result.t_ns), frame_id=frame_id)
         size = _scaled_size(result.size, self._parameters.settings.output_scale)
-        needy = [topic.name for topic in (*self.autopilot.topics, *self._odometry.topics) if topic.wanted]
+        needy = self._needing_calibration()
         camera = self._calibration.camera(result.size, needy)
-        self.autopilot.publish(result, header, camera)
+        odometry_camera = camera if camera and needy and self._odometry_kernels.are_ready() else None
+        self.autopilot.publish(result, header, odometry_camera)
         start, is_drawn = (size, result.t_ns, frame_id), self._flow.wanted or self._picture.wanted
         flow = result.flow_at(size, self._flow.begin(*start)) if is_drawn else None
         if flow is not None and self._flow.wanted:
@@ -49,15 +54,45 @@ class Outputs:
             self._sigma.publish()
         if self._camera_info.wanted:
             self._camera_info.publish(camera_info(camera and camera.resized(size), size, header))
-        self._odometry.publish(result, header, camera)
+        self._odometry.publish(result, header, odometry_camera)
         if flow is not None and self._picture.wanted:
             self._picture.begin(*start)[:] = self._preview.draw(flow, _scaled_events(result, size))
             self._picture.publish()
 
     def warm_up(self) -> None:
-        """Compile the kernels now, so that an output's first subscriber does not hold the flow up."""
-        Preview().draw(np.zeros((8, 8, 2), np.float32), Events.of([0], [0], [0], [1]))
-        warm_up_motion()
+        """Compile the kernels now. Those of odometry take longest, so they wait for a sign that it is wanted."""
+        warm_up_preview()
+        if self._parameters.settings.calibration or self._needing_calibration():
+            self._odometry_kernels.load()
+
+    @property
+    def is_compiling(self) -> bool:
+        return self._odometry_kernels.is_loading
+
+    def _needing_calibration(self) -> list[str]:
+        return [topic.name for topic in (*self.autopilot.topics, *self._odometry.topics) if topic.wanted]
+
+
+class _OdometryKernels:
+    def __init__(self) -> None:
+        self._is_ready = False
+        self._thread = threading.Thread(target=self.load, name="compiling", daemon=True)
+
+    @property
+    def is_loading(self) -> bool:
+        return self._thread.is_alive()
+
+    def load(self) -> None:
+        try:
+            warm_up_odometry()
+        finally:  # A fault then shows where the kernel is used.
+            self._is_ready = True
+
+    def are_ready(self) -> bool:
+        """Loads them in the background if they are not, so that the flow goes on meanwhile."""
+        if not self._is_ready and self._thread.ident is None:
+            self._thread.start()
+        return self._is_ready
 
 
 def _scaled_size(size: Size, scale: float) -> Size:

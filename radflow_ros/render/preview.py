@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import Events
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import kernel
 from radflow_ros.render.wheel import colours
 
 _GROUND = (24, 18, 16)  # BGR
@@ -52,6 +52,10 @@ class Preview:
         self._typical_speed = speed if earlier is None else earlier * (speed / earlier) ** 0.1
         if earlier is None or not 0.45 < self._typical_speed / self.full_colour_speed < 1.4:
             self.full_colour_speed = float(_SCALES[np.abs(np.log(_SCALES / self._typical_speed)).argmin()])
+
+
+def warm_up() -> None:
+    Preview().draw(np.zeros((8, 8, 2), np.float32), Events.of([0], [0], [0], [1]))
 
 
 def draw_tracks(image: NDArray[np.uint8], trails: list[NDArray[np.floating]]) -> None:

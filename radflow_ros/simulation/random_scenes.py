@@ -1,39 +1,25 @@
-"""Random clips of one window each: what the shipped model learns from."""
+"""Random clips of one window each: what the shipped models learn from."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from radflow_ros.events.batch import Size
-from radflow_ros.simulation import textures
 from radflow_ros.simulation.clip import Clip
+from radflow_ros.simulation.composer import WINDOW, Composer, SceneMix
+from radflow_ros.simulation.deep_scenes import DeepScene
 from radflow_ros.simulation.draw import log_uniform, sometimes
-from radflow_ros.simulation.poses import exponential, generator, placement, velocities
-from radflow_ros.simulation.scene import Array, Layer, Pose, Scene
+from radflow_ros.simulation.scene import Scene
 from radflow_ros.simulation.sensor import Image, SensorModel
 
-WINDOW = 0.1  # seconds
-SIZES = {(128, 128): 6, (240, 180): 38, (320, 240): 10, (346, 260): 30, (320, 320): 3, (426, 240): 10, (640, 480): 3}
-Progress = Callable[[float], float]
-"""τ (-1 at the window's start, 0 at its end) to the share of a motion that has been made."""
-
-
-@dataclass(frozen=True)
-class SceneMix:
-    """The chance of each kind of scene."""
-
-    objects: float = 0.5  # layers before the background, with parallax or a motion of their own
-    fixed_camera: float = 0.25  # of the scenes with objects
-    steady: float = 0.5  # no acceleration, unless it is abrupt
-    still: float = 0.08  # nothing moves: noise, hot pixels and flicker
-    abrupt: float = 0.1  # a start, a stop or a reversal within the window
-    clear: float = 0.0  # of the scenes that move: good light and the right window, so that detail can be learnt
+SIZES = {
+    (128, 128): 4, (240, 180): 31, (320, 240): 8, (346, 260): 34, (320, 320): 3,
+    (426, 240): 9, (640, 480): 7, (640, 360): 3, (180, 320): 1,
+}  # fmt: skip
 
 
 def random_clip(seed: int, number: int, mix: SceneMix) -> Clip:
@@ -42,20 +28,23 @@ def random_clip(seed: int, number: int, mix: SceneMix) -> Clip:
     size = list(SIZES)[rng.choice(len(SIZES), p=np.array(list(SIZES.values())) / sum(SIZES.values()))]
     still = rng.random() < mix.still
     clear = not still and rng.random() < mix.clear
-    composer = _Composer(rng, size, mix, clear, first_texture=(seed << 32) + number // 12)
-    scene = Scene(size, composer.layers(still), barrel=sometimes(rng, 0.5, 0.03, 0.35))
+    composer = Composer(rng, size, mix, clear, first_texture=(seed << 32) + number // 12)
+    layers = DeepScene(composer).layers() if not still and rng.random() < mix.depth else composer.layers(still)
+    scene = Scene(size, layers, barrel=sometimes(rng, 0.5, 0.03, 0.35))
     sensor = SensorModel.random(rng, WINDOW)
     if clear:
         sensor = sensor.milder(rng.uniform(0.1, 0.5))
-    if still and rng.random() < 0.55:  # Noise as dense as a moving scene's events, in which some flow always fits.
+    if still and rng.random() < 0.45:  # Noise as dense as a moving scene's events, in which some flow always fits.
         noise_rate, noise_on = log_uniform(rng, 0.1, 3) / WINDOW, rng.choice([0.5, sensor.noise_on])
         sensor = replace(sensor, noise_rate=noise_rate, noise_on=noise_on)
-    elif still and rng.random() < 0.85:
-        flicker_rate = log_uniform(rng, 0.05, 25) / WINDOW
-        sensor = replace(sensor, flicker=log_uniform(rng, 0.1, 1.0), flicker_rate=flicker_rate)
+    elif still and rng.random() < 0.9:
+        flicker_rate = log_uniform(rng, 0.05, 12) / WINDOW
+        sensor = replace(sensor, flicker=log_uniform(rng, 0.1, 1.5), flicker_rate=flicker_rate)
     path = scene.track(scene.pixels()[::16, ::16], WINDOW, list(np.linspace(0, WINDOW, 5)))
-    pixels_moved = 4 * np.percentile(np.linalg.norm(np.diff(path, axis=0), axis=-1).max(axis=0), 90)
-    frames = int(np.clip(pixels_moved / 1.2, 5, 24))
+    pixels_moved = 4 * np.percentile(np.linalg.norm(np.diff(path, axis=0), axis=-1).max(axis=0), 93)
+    frames = int(
+        np.clip(pixels_moved / 1.2, 12 if len(layers) > 3 and not still else 5, 24)
+    )  # Small things can be fast.
     lit = _lit_region(rng, size) if sensor.flicker else 1.0
     return Clip(scene, WINDOW, frames / WINDOW, sensor, int(rng.integers(2**31)), 3 if frames > 8 else 5, lit)
 
@@ -63,100 +52,3 @@ def random_clip(seed: int, number: int, mix: SceneMix) -> Clip:
 def _lit_region(rng: Generator, size: Size) -> Image:
     blots = cv2.resize(rng.standard_normal((6, 8), np.float32), size, interpolation=cv2.INTER_CUBIC)
     return np.clip(log_uniform(rng, 0.1, 10) * (blots - rng.uniform(-2, 1.2)) + 0.5, 0, 1)
-
-
-class _Composer:
-    def __init__(self, rng: Generator, size: Size, mix: SceneMix, clear: bool, first_texture: int) -> None:
-        self.rng, self.mix, self.clear, self.first_texture = rng, mix, clear, first_texture
-        self.half = np.array(size) / 2
-        self.radius = math.hypot(*self.half)
-        self.steady = rng.random() < mix.steady
-        # Most windows move about as far as the estimator aims for; cold starts and slow scenes give the others.
-        usual = clear or rng.random() < 0.55
-        self.travel = self.radius * (log_uniform(rng, 0.04, 0.075) if usual else log_uniform(rng, 0.005, 0.11))
-        self.tremor: Array = np.zeros((3, 3))
-
-    def layers(self, still: bool) -> list[Layer]:
-        rng = self.rng
-        count = int(log_uniform(rng, 1, 7)) if rng.random() < self.mix.objects else 0
-        count += self.clear and count > 0
-        fixed = still or (count > 0 and rng.random() < self.mix.fixed_camera)
-        camera = np.zeros((3, 3)) if fixed else self._camera_motion()
-        # One cycle of vibration bends the events' paths as speeding up does, but says nothing of the speed at the end.
-        self.tremor = self._camera_motion() * (0 if fixed else sometimes(rng, 0.5, 0.004, 0.025))
-        progress = self._progress()
-        swerve = self._camera_motion() * (0 if fixed or self.steady else sometimes(rng, 0.7, 0.02, 0.3))
-        layers = [self._layer(self._pose(camera, swerve, progress, self._anywhere()), np.zeros((0, 3)))]
-        parallax = self._camera_motion() if rng.random() < (0.25 if self.clear else 0.4) and not fixed else None
-        for _ in range(count):
-            centre = self._anywhere()
-            if still:
-                pose = self._pose(camera, swerve, progress, centre)
-            elif parallax is not None:
-                pose = self._pose(camera + parallax * log_uniform(rng, 0.08, 0.9), swerve, progress, centre)
-            else:
-                own = camera * rng.integers(2) + self._object_motion(centre)
-                pose = self._pose(own, swerve, self._progress(), centre)
-            layers.append(self._layer(pose, self._outline()))
-        return layers
-
-    def _anywhere(self) -> Array:
-        return self.rng.uniform(-0.9, 0.9, 2) * self.half
-
-    def _layer(self, pose: Pose, outline: Array) -> Layer:
-        rng = self.rng
-        texture = textures.numbered(self.first_texture + int(rng.integers(100)))
-        plain = len(outline) > 0 and rng.random() < (0.1 if self.clear else 0.25)
-        return Layer(texture, pose, 0.0 if plain else log_uniform(rng, 0.6, 2.2), rng.normal(0, 0.5), outline)
-
-    def _pose(self, motion: Array, swerve: Array, progress: Progress, centre: Array) -> Pose:
-        rng = self.rng
-        angle = rng.normal(0, 0.05) if rng.random() < 0.3 else rng.uniform(0, 2 * math.pi)
-        place = placement((centre[0], centre[1]), log_uniform(rng, 0.6, 1.5), angle)
-
-        def pose(time: float) -> Array:
-            made = progress(time / WINDOW - 1)
-            shaken = self.tremor * (math.cos(2 * math.pi * time / WINDOW) - 1)
-            return exponential(motion * made + swerve * made * (made + 1) + shaken) @ place
-
-        return pose
-
-    def _progress(self) -> Progress:
-        rng = self.rng
-        if rng.random() < self.mix.abrupt and not self.clear:
-            moment = -log_uniform(rng, 0.12, 0.9)  # A later stop would look like the gap between two bunches of events.
-            before, after = [(1, 0), (1, 0), (0, 1), (1, -1), (1, rng.uniform(0, 0.5))][rng.integers(5)]
-            return lambda tau: after * max(tau, moment) + before * min(tau - moment, 0)
-        gain = 0 if self.steady else rng.normal(0, rng.choice([0.1, 0.35]))
-        return lambda tau: tau + gain * tau * (tau + 1)
-
-    def _camera_motion(self) -> Array:
-        """Rotation, and translation before a slanted plane, in any proportion."""
-        rng = self.rng
-        focal = self.radius * log_uniform(rng, 0.8, 3)
-        wx, wy, wz = rng.normal(0, 1, 3) * [1, 1, sometimes(rng, 0.7, 0.1, 5)]
-        rotation = np.array([[0, -wz, wy], [wz, 0, -wx], [-wy, wx, 0]]) * log_uniform(rng, 0.1, 3)
-        velocity = rng.normal(0, 1, 3) * [1, 1, log_uniform(rng, 0.2, 8)] * (rng.random() < 0.65)
-        normal = np.append(rng.normal(0, sometimes(rng, 0.7, 0.1, 1), 2), 1)
-        lens = np.diag([focal, focal, 1])
-        motion = lens @ (rotation + np.outer(velocity, normal)) @ np.linalg.inv(lens)
-        speeds = np.linalg.norm(velocities(motion, rng.uniform(-1, 1, (32, 2)) * self.half), axis=1)
-        return motion * self.travel / np.median(speeds)
-
-    def _object_motion(self, centre: Array) -> Array:
-        rng = self.rng
-        heading, reach = rng.uniform(0, 2 * math.pi), self.travel * log_uniform(rng, 0.4, 1.6)
-        reach *= sometimes(rng, 0.07, 2, 12) or 1  # too fast for the window, which the network must notice
-        zoom, turn = rng.normal(0, [1, 1.5]) * self.travel / self.radius
-        about = placement((centre[0], centre[1]), 1, 0)
-        shift = reach * math.cos(heading), reach * math.sin(heading)
-        return about @ generator(shift, zoom, turn) @ np.linalg.inv(about)
-
-    def _outline(self) -> Array:
-        """A convex polygon, a pole, or a half plane such as a floor or a wall."""
-        rng = self.rng
-        sides = rng.choice([2, 3, 4, 4, 4, 5, 6, 10] if self.clear else [1, 2, 3, 4, 4, 5, 6, 10])
-        angles = (np.arange(sides) + rng.normal(0, 0.1, sides)) * 2 * math.pi / sides
-        blob = log_uniform(rng, 0.1, 0.3) if self.clear else log_uniform(rng, 0.05, 0.45)
-        reach = self.radius * {1: 0.01, 2: log_uniform(rng, 0.015, 0.15)}.get(sides, blob)
-        return np.column_stack([np.cos(angles), np.sin(angles), reach * rng.uniform(0.6, 1.3, sides)])

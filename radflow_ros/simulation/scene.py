@@ -7,18 +7,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import Size
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import kernel, shared_kernel
 from radflow_ros.simulation.textures import SIDE, Texture
 
 F = np.float32
 Array = NDArray[np.float64]
 Pose = Callable[[float], Array]
 """Time to the 3×3 homography from a layer's texels to ideal coordinates. Its third row is positive where it is seen."""
+
+
+class Stencil(NamedTuple):
+    """A layer is there only where its stencil's shades are above zero."""
+
+    shades: Texture
+    zoom: float  # its texels to one of the layer's
 
 
 @dataclass(frozen=True)
@@ -29,10 +37,15 @@ class Layer:
     brightness: float = 0.0
     # A convex outline, as rows (a, b, c): a·u + b·v + c is the distance inside, in texels. No rows: no end.
     outline: Array = field(default_factory=lambda: np.zeros((0, 3)))
+    stencil: Stencil | None = None
 
     def holds(self, texels: Array) -> NDArray[np.bool_]:
         """Of homogeneous rows."""
-        return (texels[:, 2] > 0) & (self.outline @ texels.T > 0).all(axis=0)
+        inside = (texels[:, 2] > 0) & (self.outline @ texels.T > 0).all(axis=0)
+        if self.stencil:
+            u, v = np.rint(self.stencil.zoom * texels[inside, :2] / texels[inside, 2:]).astype(int).T % SIDE
+            inside[inside] = self.stencil.shades[v, u] > 0
+        return inside
 
 
 class Scene:
@@ -53,7 +66,9 @@ class Scene:
         for layer in self.layers:
             inverse = np.linalg.inv(layer.pose(time))
             shading = F(layer.contrast), F(layer.brightness), F(abs(np.linalg.det(inverse)))
-            _draw_layer(self._rays, inverse.astype(F), layer.outline.astype(F), layer.texture, *shading, image)
+            shades, zoom = layer.stencil or (layer.texture, 0)
+            placing = inverse.astype(F), layer.outline.astype(F), shades, F(zoom)
+            _draw_layer(self._rays, *placing, layer.texture, *shading, image)
         return image
 
     def track(self, points: Array, time: float, other_times: Sequence[float], lately: float | None = None) -> Array:
@@ -96,6 +111,8 @@ def _draw_layer(
     rays: NDArray[F],
     inverse: NDArray[F],
     outline: NDArray[F],
+    stencil: Texture,
+    zoom: F,
     texture: Texture,
     contrast: F,
     brightness: F,
@@ -105,7 +122,6 @@ def _draw_layer(
     height, width = image.shape
     (a, b, c), (d, e, f), (g, h, k) = inverse[0], inverse[1], inverse[2]
     u, v, inside, area = np.empty(width, F), np.empty(width, F), np.empty(width, F), np.empty(width, F)
-    wrap = np.uint32(SIDE - 1)
     for row in range(height):
         xs, ys, line = rays[0, row], rays[1, row], image[row]
         for i in range(width):
@@ -121,12 +137,19 @@ def _draw_layer(
         for i in range(width):
             inside[i] = min(F(0.5) + F(0.6) * inside[i] / np.sqrt(area[i]), F(1))
             area[i] = contrast * min(F(1), F(3) / area[i])  # Fading the distance keeps it from aliasing.
+        for i in range(width if zoom else 0):
+            if inside[i] > 0:
+                inside[i] = min(inside[i], F(0.5) + F(4) * _texel(stencil, zoom * u[i], zoom * v[i]))
         for i in range(width):
             if inside[i] > 0:
-                left, top = np.floor(u[i]), np.floor(v[i])
-                x0, y0 = np.uint32(np.int32(left)) & wrap, np.uint32(np.int32(top)) & wrap
-                x1, y1 = (x0 + np.uint32(1)) & wrap, (y0 + np.uint32(1)) & wrap
-                upper = texture[y0, x0] + (u[i] - left) * (texture[y0, x1] - texture[y0, x0])
-                lower = texture[y1, x0] + (u[i] - left) * (texture[y1, x1] - texture[y1, x0])
-                shade = brightness + area[i] * (upper + (v[i] - top) * (lower - upper))
-                line[i] += inside[i] * (shade - line[i])
+                line[i] += inside[i] * (brightness + area[i] * _texel(texture, u[i], v[i]) - line[i])
+
+
+@shared_kernel
+def _texel(texture: Texture, u: F, v: F) -> F:
+    left, top, wrap = np.floor(u), np.floor(v), np.uint32(SIDE - 1)
+    x0, y0 = np.uint32(np.int32(left)) & wrap, np.uint32(np.int32(top)) & wrap
+    x1, y1 = (x0 + np.uint32(1)) & wrap, (y0 + np.uint32(1)) & wrap
+    upper = texture[y0, x0] + (u - left) * (texture[y0, x1] - texture[y0, x0])
+    lower = texture[y1, x0] + (u - left) * (texture[y1, x1] - texture[y1, x0])
+    return upper + (v - top) * (lower - upper)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import NS_PER_S, Events
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import kernel
 from radflow_ros.simulation.draw import log_uniform, sometimes
 
 F = np.float32

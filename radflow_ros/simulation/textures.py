@@ -80,6 +80,23 @@ def clouds(rng: Generator) -> Canvas:
     return (128 + 127 * np.tanh(field * log_uniform(rng, 0.4, 4))).astype(np.uint8)
 
 
+def stripes(rng: Generator) -> Texture:
+    """Even bars, or boards of random shades."""
+    count = int(log_uniform(rng, 1, 80))
+    phase = np.arange(SIDE) * count / SIDE
+    bars = (phase % 1 < rng.uniform(0.15, 0.5)) - 0.4
+    shades = bars if rng.random() < 0.6 else rng.uniform(-0.7, 0.7, count)[phase.astype(int)]
+    line = cv2.GaussianBlur(np.tile(shades, (1, 3)), (0, 0), log_uniform(rng, 0.5, 1.4))[:, SIDE : 2 * SIDE]
+    return np.ascontiguousarray(np.broadcast_to(line if rng.random() < 0.5 else line.T, (SIDE, SIDE)), np.float32)
+
+
+def dots(rng: Generator) -> Texture:
+    """Markers or stars."""
+    count = int(log_uniform(rng, 6, 100))
+    radii, shades = rng.uniform(0.7, 1.3, count) * log_uniform(rng, 1.5, 6), np.full(count, rng.choice([0, 255]))
+    return paint(rng, lambda rng: _scatter(rng, _blank(), radii, shades))
+
+
 KINDS = (dead_leaves, dead_leaves, dead_leaves, few_shapes, few_shapes, lines, lines, tiles, clouds, clouds)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import kernel
 
 _PERIOD_NS = 500_000_000
 _PERIODS = 5

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events, Size, checked_size
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import kernel
 from radflow_ros.sources.recording import ANY_SIZE, Recording
 from radflow_ros.sources.records import Columns, new_columns
 from radflow_ros.sources.words import Evt3Stream

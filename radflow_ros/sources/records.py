@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import NS_PER_S
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import helper, kernel
 
 Columns = tuple[NDArray[np.int64], NDArray[np.int16], NDArray[np.int16], NDArray[np.int8]]
 Decoded = tuple[Columns, int]
@@ -16,18 +16,18 @@ ROS1_STRIDE = 13
 CDR_STRIDE = 16
 
 
-@kernel
+@helper
 def new_columns(count: int) -> Columns:
     return np.empty(count, np.int64), np.empty(count, np.int16), np.empty(count, np.int16), np.empty(count, np.int8)
 
 
-@kernel
+@helper
 def _uint16(data: NDArray[np.uint8], at: int) -> int:
     index = np.uint64(at)  # Unsigned, or numba tests every index for counting from the end.
     return int(np.int64(data[index]) | np.int64(data[index + np.uint64(1)]) << 8)
 
 
-@kernel
+@helper
 def _uint32(data: NDArray[np.uint8], at: int) -> int:
     return _uint16(data, at) | _uint16(data, at + 2) << 16
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from radflow_ros.events.batch import NS_PER_S, Events, Size
 from radflow_ros.events.hot_pixels import HotPixelFilter
 from radflow_ros.events.timeline import Stretch, Timeline
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import kernel
 from radflow_ros.sources.recording import ANY_SIZE
 
 PEAK_PERIOD_NS = 10_000_000

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import kernel
 from radflow_ros.sources.limits import MAX_TIME_NS
 
 T, X, Y, P, UNUSED = range(5)

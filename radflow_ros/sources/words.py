@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import MAX_SIDE, Size
-from radflow_ros.jit import kernel
+from radflow_ros.kernels.jit import helper, kernel
 from radflow_ros.sources.limits import MAX_MESSAGE_EVENTS
 from radflow_ros.sources.records import Columns, Decoded, new_columns
 
@@ -80,7 +80,7 @@ class LibcaerStream(_WordStream):
         return (t, x, y, p), outside
 
 
-@kernel
+@helper
 def _count(words: NDArray[np.uint16], dialect: int) -> int:
     """Of the events, in narrow arithmetic that compiles to vector instructions."""
     event, _, vector_8, vector_12 = _TYPES[dialect, 3:]
@@ -95,7 +95,7 @@ def _count(words: NDArray[np.uint16], dialect: int) -> int:
     return int(np.int64(count))
 
 
-@kernel
+@helper
 def _next_high(bits: int, high: int, earlier: int) -> int:
     """Extend a time-high's 12 bits by the wraps so far."""
     if high == _NO_HIGH:
@@ -165,7 +165,7 @@ def _decode(
     return end, kept - end
 
 
-@kernel
+@helper
 def _pack(
     words: NDArray[np.uint16],
     first: int,
@@ -191,7 +191,7 @@ def _pack(
     return len(words), packed, kept
 
 
-@kernel
+@helper
 def _unpack(columns: Columns, first: int, end: int, high_ns: int) -> int:
     """In place: the packed events are in the column of times. Returns `end`."""
     t, along, across, p = columns[0][first:end], columns[1][first:end], columns[2][first:end], columns[3][first:end]
@@ -201,7 +201,7 @@ def _unpack(columns: Columns, first: int, end: int, high_ns: int) -> int:
     return end
 
 
-@kernel
+@helper
 def _inside(columns: Columns, count: int, length: int, lines: int) -> int:
     """Move the events that lie inside the sensor to the front, and count them."""
     t, along, across, p = columns

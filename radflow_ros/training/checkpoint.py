@@ -18,7 +18,7 @@ from radflow_ros.training.networks.estimate import Network
 from radflow_ros.training.upgrades import upgraded
 
 FORMAT = "radflow_checkpoint_version"
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from radflow_ros.evaluation.outcome import Figures
 from radflow_ros.evaluation.streams import SIZES
-from radflow_ros.flow.lattice import FIELD
 from radflow_ros.training.networks.catalogue import Architecture
 from radflow_ros.training.networks.estimate import Inputs
 
@@ -21,7 +20,7 @@ def costs(architecture: Architecture, model: Path) -> Figures:
     trained, published = (_size(each) for each in (architecture, Architecture(architecture.name)))
     figures = {
         "parameters, millions": f"{trained[0] / 1e6:.2f} ({published[0] / 1e6:.2f})",
-        "GFLOPs a round": f"{trained[1] / 1e9:.2f} ({published[1] / 1e9:.2f})",
+        "GFLOPs an iteration": f"{trained[1] / 1e9:.2f} ({published[1] / 1e9:.2f})",
     }
     for width, height in SIZES:
         # In a process of its own, so that the peak is this model's, without torch.
@@ -35,5 +34,7 @@ def _size(architecture: Architecture) -> tuple[int, int]:
     """Parameters, and the operations of convolutions and matrix products, where a multiply-add is two."""
     network = replace(architecture, heads=1).build().eval()
     with FlopCounterMode(display=False) as counter:
-        network(Inputs(torch.zeros(1, *architecture.voxel_grid.shape), torch.zeros(1, 2, *FIELD), torch.ones(1, 2)))
+        network(
+            Inputs(torch.zeros(1, *architecture.voxel_grid.shape), torch.zeros(1, 2, *network.field), torch.ones(1, 2))
+        )
     return sum(parameter.numel() for parameter in network.parameters()), counter.get_total_flops()

@@ -18,42 +18,34 @@ from torch import Tensor, nn
 from radflow_ros.errors import RadflowError
 from radflow_ros.files import replacing
 from radflow_ros.flow.grid import Grid
-from radflow_ros.flow.lattice import FIELD
-from radflow_ros.flow.model_file import INPUTS, MEASURED, OUTPUTS, STACKS, ModelInfo, fp16_twin
+from radflow_ros.flow.model_file import INPUTS, MOMENTS, OUTPUTS, ModelInfo, fp16_twin
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.half import in_half_precision
-from radflow_ros.training.networks.deblur_net import DeblurNet
 from radflow_ros.training.networks.estimate import Inputs, Network
+from radflow_ros.training.networks.refiner import has_warp_kernel
 
 OPSET = 18  # ONNX Runtime has run it since 1.14.
 FINE = Grid(rings=192, sectors=512)
-SOLVER = ("solve.log_damping", "solve.log_boundary")
 PRIVATE_KEYS = ("recordings", "mvsec", "dsec")  # of a recipe: a model that is passed on should not name one's files
 
 
-class Round(nn.Module):
-    """The network, with the model file's outputs and then, where the CPU kernels can take over, what passes there."""
+class Iteration(nn.Module):
+    """The network, with the model file's outputs and then, if `flow/warp.py` can give them, the warped moments."""
 
-    def __init__(self, network: Network, has_kernels: bool) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network, self.has_kernels = network, has_kernels
+        self.network = network
 
     def forward(self, voxel: Tensor, prior: Tensor, extent: Tensor) -> tuple[Tensor, ...]:
         network = self.network
-        if isinstance(network, DeblurNet) and self.has_kernels:
-            measured = network.measure(voxel, prior, extent)
-            estimate, stacks = network.with_stacks(Inputs(voxel, prior, extent, measured))
-            passing = [measured, *stacks]
-        else:
-            estimate, passing = network(Inputs(voxel, prior, extent)), []
-        return estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid(), *passing
+        moments = [network.warp(voxel, prior, extent)] if has_warp_kernel(network) else []
+        estimate = network(Inputs(voxel, prior, extent, *moments))
+        return estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid(), *moments
 
 
 def export(checkpoint: Checkpoint, path: Path) -> None:
     """Write `path` and its FP16 twin, or neither."""
     architecture, history = checkpoint.architecture, [_without_paths(run) for run in checkpoint.history]
-    learned = [checkpoint.weights[name] for name in SOLVER] if architecture.has_kernels else []
-    solver = [value for tensor in learned for value in tensor.exp().flatten().tolist()]
     with replacing(path) as full, replacing(fp16_twin(path)) as half:
         traced = _traced(checkpoint)
         for model, precision, scratch in ((in_half_precision(traced), "FP16", half), (traced, "FP32", full)):
@@ -61,16 +53,16 @@ def export(checkpoint: Checkpoint, path: Path) -> None:
             # The exporter's notes hold stack traces, and so the paths of the machine that exported.
             for part in (graph, *graph.node, *graph.value_info, *graph.initializer, *graph.input, *graph.output):
                 part.ClearField("metadata_props")
-            info = ModelInfo(architecture.name, architecture.voxel_grid, precision, history, solver)
+            info = ModelInfo(architecture.name, architecture.voxel_grid, precision, history)
             onnx.helper.set_model_props(model, info.metadata())
             scratch.write_bytes(model.SerializeToString())
 
 
 def on_fine_grid(checkpoint: Checkpoint) -> Checkpoint:
-    """The default network's weights see only what was measured, so they serve a finer voxel as they are."""
+    """The weights of `least-squares` see only what was measured, so they serve a finer voxel as they are."""
     architecture = checkpoint.architecture
-    if architecture.name != "default" or not isinstance(architecture.grid, Grid):
-        raise RadflowError("only the default network on a log-polar grid can change its grid: leave out --grid")
+    if architecture.name != "least-squares" or not isinstance(architecture.grid, Grid):
+        raise RadflowError("--grid is for `least-squares` on a log-polar grid: leave it out; `large` has the fine one")
     grid = replace(architecture.grid, rings=FINE.rings, sectors=FINE.sectors)
     return replace(checkpoint, architecture=replace(architecture, grid=grid))
 
@@ -82,14 +74,14 @@ def _without_paths(run: dict[str, Any]) -> dict[str, Any]:
 
 def _traced(checkpoint: Checkpoint) -> onnx.ModelProto:
     network, architecture = checkpoint.network(), checkpoint.architecture
-    example = torch.zeros(1, *architecture.voxel_grid.shape), torch.zeros(1, 2, *FIELD), torch.ones(1, 2)
-    passing = [MEASURED, *STACKS[0], *STACKS[1]] if architecture.has_kernels else []
+    example = torch.zeros(1, *architecture.voxel_grid.shape), torch.zeros(1, 2, *network.field), torch.ones(1, 2)
+    passing = [MOMENTS] if has_warp_kernel(network) else []
     for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         program = torch.onnx.export(
-            Round(network, architecture.has_kernels).eval(),
+            Iteration(network).eval(),
             example,
             input_names=INPUTS,
             output_names=[*OUTPUTS, *passing],

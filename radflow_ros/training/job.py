@@ -17,6 +17,8 @@ from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.comparison import compared
 from radflow_ros.training.data import Data, chances
 from radflow_ros.training.export import export
+from radflow_ros.training.networks.catalogue import DEFAULT, own_name
+from radflow_ros.training.networks.refiner import SIZES
 from radflow_ros.training.recipe import Recipe, merged, validated
 from radflow_ros.training.store import HELD_OUT, discard_windows, stored_windows
 from radflow_ros.training.team import Team, assembled
@@ -34,11 +36,11 @@ def start_run(recipe: Recipe, out: Path, weights: Path | None = None, expected: 
 
     With first weights, theirs is the network: `expected` holds what the user asked of it.
     """
-    weights = weights or (MODELS / WEIGHTS if recipe.start == "shipped" else None)
+    weights = weights or (_shipped(recipe.network.name) if recipe.start == "shipped" else None)
     start = replace(Checkpoint.load(weights), run=None) if weights else None
     if start:
         for key, value in expected.items():
-            if (own := getattr(start.architecture, key)) != value:
+            if (own := getattr(start.architecture, key)) != (own_name(value) if key == "name" else value):
                 raise RadflowError(f"the network in {weights} has the {key} {own}: give --weights for {value}")
         recipe = recipe.model_copy(update={"network": replace(start.architecture, heads=recipe.network.heads)})
     elif recipe.held_out:
@@ -62,6 +64,10 @@ def resume_run(out: Path, changes: Mapping[str, Any] = {}) -> str | None:
         raise RadflowError(f"a resumed run keeps its own {differing[0]}: leave that out, or start anew with --weights")
     with assembled() as team:
         return _run(recipe, out, team, start)
+
+
+def _shipped(network: str) -> Path:
+    return MODELS / (network if network in SIZES else DEFAULT) / WEIGHTS
 
 
 def _claim(out: Path) -> None:

@@ -1,6 +1,6 @@
-"""A pool of windows, each visited several times, a round a visit.
+"""A pool of windows, each visited several times, an iteration a visit.
 
-A visit usually starts from the window's last estimate, as streaming does. No gradient flows between rounds, so they
+A visit usually starts from the window's last estimate, as streaming does. No gradient flows between visits, so they
 need not share a batch.
 """
 
@@ -12,9 +12,8 @@ import numpy as np
 from numpy.random import Generator
 from torch import Tensor
 
-from radflow_ros.flow.cells import resized
+from radflow_ros.flow.fields import advected, resized
 from radflow_ros.flow.grid import Floats
-from radflow_ros.flow.lattice import FIELD
 from radflow_ros.simulation.draw import log_uniform
 from radflow_ros.training.batches import Batch, Batcher
 from radflow_ros.training.samples import Sample, flipped, flipped_motion
@@ -40,17 +39,21 @@ class Pool:
             self._estimates[i] = flipped_motion(estimate, *flips)
 
     def _prior(self, i: int) -> Floats:
-        rng, last = self._rng, self._estimates.get(i)
-        if last is None or rng.random() < 0.06:
-            return np.zeros((2, *FIELD), np.float32) if rng.random() < 0.7 else self._stray_field(0.025)
-        if rng.random() < 0.6:
+        """As streaming gives it: the last estimate, after a small or a large change of the motion; or none."""
+        rng, last, fresh = self._rng, self._estimates.get(i), self._rng.random()
+        if last is None or fresh < 0.06:
+            return np.zeros((2, *self._batcher.field), np.float32) if rng.random() < 0.7 else self._stray_field(0.025)
+        if fresh < 0.07:
+            return -0.7 * last
+        if rng.random() < 0.45:
             return last
-        # The scene has changed since the last window: a little, or rarely a lot.
         change = log_uniform(rng, 0.02, 0.5)
-        shifted = np.roll(last, tuple(np.rint(rng.normal(0, 3 * change, 2)).astype(int)), axis=(1, 2))
-        return shifted * np.exp(rng.normal(0, change)) + self._stray_field(0.03 * change)
+        mistimed = last * np.float32(rng.uniform(-1, 1) * change**0.5) + np.float32(
+            rng.normal(0, 0.08 * change, (2, 1, 1))
+        )
+        return advected(last, mistimed) * np.exp(rng.normal(0, change)) + self._stray_field(0.03 * change)
 
     def _stray_field(self, spread: float) -> Floats:
         side = self._rng.choice([1, 2, 2, 3, 6])
         knots = self._rng.normal(0, spread, (2, side, side)).astype(np.float32)
-        return resized(knots, FIELD)
+        return resized(knots, self._batcher.field)

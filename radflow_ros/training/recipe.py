@@ -23,8 +23,8 @@ from pydantic import (
 from radflow_ros.errors import RadflowError
 from radflow_ros.flow.grid import grid_kind
 from radflow_ros.resources import CONFIG
-from radflow_ros.simulation.random_scenes import SceneMix
-from radflow_ros.training.networks.catalogue import Architecture
+from radflow_ros.simulation.composer import SceneMix
+from radflow_ros.training.networks.catalogue import Architecture, own_name
 
 Share = Annotated[float, Field(ge=0, le=1)]
 MAX_YAML_BYTES = 1 << 20
@@ -195,10 +195,14 @@ def merged(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
         if key == "network":
             old, value = ({"name": part} if isinstance(part, str) else part for part in (old, value))
         if isinstance(old, dict) and isinstance(value, dict) and key not in ("grid", "mix"):
-            is_another = key == "network" and value.get("name") not in (None, old.get("name", "default"))
+            is_another = key == "network" and _network_name(old | value) != _network_name(old)
             value = merged(old | {"grid": None} if is_another else old, value)
         result[key] = value
     return result
+
+
+def _network_name(keys: Mapping[str, Any]) -> str:
+    return own_name(keys.get("name", "default"))
 
 
 def load_recipe(name: str, **changes: Any) -> Recipe:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation.replay import stretches
 from radflow_ros.flow.estimator import FlowEstimator
-from radflow_ros.flow.fit import event_counts
+from radflow_ros.flow.fields import event_counts
 from radflow_ros.settings import Settings
 from radflow_ros.sources.files import open_events
 from radflow_ros.sources.frames import Frame, grey_frames

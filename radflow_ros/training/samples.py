@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from radflow_ros.events.batch import Size
-from radflow_ros.flow.fit import NEWEST
 from radflow_ros.flow.grid import AnyGrid, CartesianGrid, Floats, Grid, extent
-from radflow_ros.flow.lattice import LATTICE
+from radflow_ros.flow.tuning import TUNING
 from radflow_ros.flow.voxel import Voxeliser
+from radflow_ros.training.networks.lattice import LATTICE
 from radflow_ros.training.windows import LABELS, Window, label_places
 
 EVIDENCE = CartesianGrid(*LATTICE)  # The label-free losses judge on this grid, however coarse the network's own is.
@@ -53,7 +53,7 @@ def _voxeliser(grid: AnyGrid, size: Size) -> Voxeliser:
 
 
 def _voxel(window: Window, grid: AnyGrid) -> Floats:
-    return _voxeliser(grid, window.size).evened(window.events, 0, window.span_ns).copy()
+    return _voxeliser(grid, window.size)(window.events, 0, window.span_ns).copy()
 
 
 def sample(window: Window, grid: AnyGrid) -> Sample:
@@ -62,7 +62,7 @@ def sample(window: Window, grid: AnyGrid) -> Sample:
 
 
 def _labels(window: Window, truth: Floats) -> Labels:
-    size, newest = window.size, window.since((1 - NEWEST) * window.span_ns)
+    size, newest = window.size, window.since((1 - TUNING.recent) * window.span_ns)
     active = np.zeros(size[::-1], np.float32)
     active[newest.y, newest.x] = size[0] * size[1] / (LABELS[0] * LABELS[1])
     weight = cv2.resize(active, LABELS[::-1], interpolation=cv2.INTER_AREA)[None]

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from radflow_ros.events.batch import NS_PER_S, Events, Size
-from radflow_ros.flow.fit import NEWEST
 from radflow_ros.flow.grid import Floats
+from radflow_ros.flow.tuning import TUNING
 from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.draw import log_uniform
 from radflow_ros.simulation.scene import Array
@@ -17,14 +17,16 @@ from radflow_ros.sources.frames import Frame
 from radflow_ros.training.windows import LABELS, Window, label_places, prepared
 
 SWEPT = 0.04  # of the windows
+RATIONED = 0.015  # of the windows, for each of five kinds
+BLANK = 0.1  # A layer with less contrast makes no events of its own.
 EDGE_CELLS = 3  # of the labels: about as far as an outline moves in a window
 
 
 def simulated_window(
     clip: Clip, erasing: Generator | None = None, labelled: bool = True, with_frames: bool = False
 ) -> Window:
-    """The whole clip. With `erasing`, a part of the view is sometimes missing, or seen through a slow readout."""
-    events = clip.events() if erasing is None else _erased(clip.events(), clip.size, erasing)
+    """The whole clip. With `erasing`, events are sometimes missing, or come through a slow readout."""
+    events = clip.events() if erasing is None else _rationed(_erased(clip.events(), clip.size, erasing), clip, erasing)
     window = prepared(events, clip.size, 0, round(clip.seconds * NS_PER_S))
     if labelled and erasing is not None and erasing.random() < SWEPT and (swept := _swept(window, erasing)):
         return swept
@@ -37,7 +39,7 @@ def simulated_window(
 
 def _event_places(window: Window) -> Array:
     """In each cell of the labels, one of its newest events if it has any. Flow is used there, on a boundary too."""
-    places, events = label_places(window.size), window.since((1 - NEWEST) * window.span_ns)
+    places, events = label_places(window.size), window.since((1 - TUNING.recent) * window.span_ns)
     events = events[np.random.default_rng(0).permutation(len(events))]
     pixels = np.column_stack([events.x, events.y])
     column, row = ((pixels + 0.5) * LABELS[::-1] / window.size).astype(int).T
@@ -52,9 +54,10 @@ def _frame(clip: Clip, share: float) -> Frame:
 
 def _truth(clip: Clip, places: Array) -> Floats:
     """Where an outline has just passed, the events line up with its motion, but the flow is that of what it bared."""
-    tau, end, lately = np.linspace(-1, 0, 7), clip.seconds, (1 - NEWEST) * clip.seconds
+    tau, end, lately = np.linspace(-1, 0, 7), clip.seconds, (1 - TUNING.recent) * clip.seconds
     path = clip.scene.track(places, end, list((1 + tau) * end), lately)
     moves = np.abs(flow := clip.scene.flow(end, places) * end).max(axis=-1, keepdims=True) > 1e-3
+    moves &= len(clip.scene.layers) == 1 or clip.scene.layers[0].contrast >= BLANK  # or only outlines fire
     flow = np.where(moves, flow, clip.scene.flow(end, places, lately) * end)
     tau = tau[:, None, None, None]
     # Events come in proportion to speed, so the straight path that lines them up leans to the fast moments.
@@ -89,6 +92,25 @@ def _swept(window: Window, rng: Generator) -> Window | None:
     if len(along) < 100 or np.subtract(*np.percentile(along, [75, 25])) < 0.25:
         return None  # A sweep over one small thing looks just like a small thing that moves.
     return replace(window, events=events, truth=np.zeros((4, *LABELS), np.float32))
+
+
+def _rationed(events: Events, clip: Clip, rng: Generator) -> Events:
+    """Now and then as a rate controller, coarse timestamps or a region of interest leave them."""
+    size, end_ns = np.array(clip.size), round(clip.seconds * NS_PER_S)
+    period_ns = round(end_ns * log_uniform(rng, 0.01, 0.2))
+    match int(rng.random() / RATIONED):
+        case 0:
+            return events[events.y % rng.integers(2, 5) == 0]
+        case 1:
+            return events[(events.t / period_ns + rng.random()) % 1 < rng.uniform(0.2, 0.7)]
+        case 2:
+            return events[events.y < size[1] * rng.uniform(0, 1.2, end_ns // period_ns + 1)[events.t // period_ns]]
+        case 3:
+            return replace(events, t=end_ns - (end_ns - events.t) // period_ns * period_ns)
+        case 4:
+            centre, half = rng.uniform(0.1, 0.9, 2) * size, rng.uniform(0.08, 0.3, 2) * size
+            return events[(np.abs(events.x - centre[0]) < half[0]) & (np.abs(events.y - centre[1]) < half[1])]
+    return events
 
 
 def _erased(events: Events, size: Size, rng: Generator) -> Events:

@@ -28,7 +28,6 @@ from radflow_ros.training.team import Team
 from radflow_ros.training.validation import Validation
 
 CHECKPOINT = "checkpoint.pt"
-BRIEF_STEPS = 8  # A run with fewer, such as the smoke recipe's, does not compile the measuring kernels.
 SAVING_SHARE = 0.05  # of the time, at most: a large network's checkpoint does not follow every pool
 
 
@@ -49,7 +48,7 @@ class Trainer:
                 part.mixed = mixed
         self.scaler = torch.amp.GradScaler(team.device.type, enabled=mixed == torch.float16)
         self.optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=recipe.weight_decay, fused=True)
-        self.batcher = Batcher(recipe.network, team.device, is_brief=recipe.steps < BRIEF_STEPS)
+        self.batcher = Batcher(self.network, recipe.network.voxel_grid, team.device)
         self.earlier_runs = start.history if start else []
         self.pools, self.steps, self.seconds = 0, 0, 0.0
         self.figures: dict[str, float] = {}

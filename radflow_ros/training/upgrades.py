@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 OFF = -20.0  # log odds
-# Format 2 gave the default network the backdrop and the upsampler. By tensor: the axis that grew, and what fills it.
+# Format 2 gave `least-squares` the backdrop and the upsampler. By tensor: the axis that grew, and what fills it.
 WIDENED = {
     "describe.inner.0.0.weight": (1, [0.0] * 2),
     "weigh.weight": (0, [0.0]),
@@ -21,7 +21,10 @@ WIDENED = {
 
 def upgraded(stored: dict[str, Any], version: int) -> dict[str, Any]:
     """Changes `stored` in place."""
-    if version < 2 and stored["architecture"]["name"] == "default":
+    if version < 3:  # Until then, `default` was the name of `least-squares`.
+        for network in (stored["architecture"], *(run["recipe"]["network"] for run in stored["history"])):
+            network["name"] = "least-squares" if network["name"] == "default" else network["name"]
+    if version < 2 and stored["architecture"]["name"] == "least-squares":
         weights = stored["weights"]
         # The optimiser numbers the parameters in the weights' order.
         moments = stored["run"]["optimiser"]["state"] if stored["run"] else {}

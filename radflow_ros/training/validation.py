@@ -9,10 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from radflow_ros.flow.fit import least_speed
-from radflow_ros.flow.grid import Floats
-from radflow_ros.flow.lattice import PITCH
-from radflow_ros.simulation.random_scenes import SceneMix, random_clip
+from radflow_ros.flow.grid import PITCH, Floats
+from radflow_ros.simulation.composer import SceneMix
+from radflow_ros.simulation.random_scenes import random_clip
 from radflow_ros.training.batches import Batcher
 from radflow_ros.training.losses.supervised import at_labels, lengths
 from radflow_ros.training.networks.estimate import Network
@@ -21,7 +20,7 @@ from radflow_ros.training.samples import Labels, Sample, sample
 from radflow_ros.training.simulated import simulated_window
 
 SERIES = 0  # Training's series of scenes start at 1.
-MIXES = {"camera": SceneMix(objects=0, still=0, abrupt=0), "objects": SceneMix(objects=1, still=0, abrupt=0)}
+MIXES = {"camera": SceneMix(objects=0, still=0, abrupt=0, depth=0), "objects": SceneMix(objects=1, still=0, abrupt=0)}
 STILL = SceneMix(still=1)
 MEANINGS = {
     "camera": "median relative error, camera motion",
@@ -33,9 +32,8 @@ MEANINGS = {
 
 
 def reported(flow: Tensor, sigma: Tensor, trust: Tensor, extent: Tensor) -> Tensor:
-    """Where this flow is trusted and large against sigma, as the estimator demands. `sigma` is in r_max."""
-    least = torch.from_numpy(least_speed(sigma.cpu().numpy())).to(sigma)
-    return (trust > 0) & (PITCH * lengths(flow, extent) > least)
+    """Where the network is confident, and the flow exceeds its sigma. `sigma` is in r_max."""
+    return (trust > 0) & (PITCH * lengths(flow, extent) > sigma)
 
 
 class Validation:

@@ -9,7 +9,7 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 from radflow_ros import Events, FlowEstimator
 from radflow_ros.evaluation.motion import run
-from radflow_ros.flow import window_pair
+from radflow_ros.flow import two_speeds
 from radflow_ros.motion.warm_up import warm_up
 from radflow_ros.simulation.rigid import rotation_with_object
 
@@ -26,8 +26,8 @@ warm_up()
 before = compiled()
 found = run(shot.camera, [events])
 assert found.twists and len(found.frames[-1].ids)
-for factors in (window_pair.SHORTER, window_pair.LONGER):  # This scene would not call for a second window.
-    window_pair._factors = lambda _: factors
+for factors in ([1 / 6], [5]):  # This scene would not call for a second window.
+    two_speeds._promising_factors = lambda _: factors
     list(FlowEstimator(shot.camera.size).push(events))
 print(*compiled() - before)
 """

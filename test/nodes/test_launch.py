@@ -20,7 +20,7 @@ def test_a_bag_gives_flow_and_the_launch_ends_with_it(rig, tmp_path):
     folder = tmp_path / "my flights: #1 [$HOME]"
     folder.mkdir()
     bag = write_mvsec_bag(folder / "a b.bag", moving(seconds=0.5), SIZE)
-    model = shutil.copy(MODELS / "model.onnx", folder / "it's mine.onnx")
+    model = shutil.copy(MODELS / "small/model.onnx", folder / "it's mine.onnx")
     live_camera = rig.camera("live/events")
     process = launch(rig, bag=bag, events="/davis/right/events", model=model, use_sim_time="true", speed=0.5)
     flows = rig.outputs()

@@ -136,7 +136,7 @@ def test_an_exception_in_inference_shows_and_passes(rig):
     switch = rig.folder / "broken"
     prelude = f"""
 import os
-from radflow_ros.flow.runtime import Model
+from radflow_ros.flow.model import Model
 run = Model.run
 def failing(model, **inputs):
     if os.path.exists({str(switch)!r}):

@@ -40,5 +40,9 @@ def test_an_installed_copy_finds_its_own_models_and_configuration(tmp_path):
     config, models = map(Path, printed.splitlines())
     share = prefix.resolve() / "share/radflow_ros"
     assert (config, models) == (share / "config", share / "models")
-    shipped = ["models/model.onnx", "models/model.fp16.onnx", "models/weights.pt", "launch/flow.launch.py"]
-    assert all((share / name).is_file() for name in [*shipped, "config/smoke.yaml", "config/fastdds.xml"])
+    shipped = [path.relative_to(ROOT) for path in ROOT.glob("models/*/*")]
+    assert len(shipped) == 9
+    assert all(
+        (share / name).is_file()
+        for name in [*shipped, "launch/flow.launch.py", "config/smoke.yaml", "config/fastdds.xml"]
+    )

@@ -9,33 +9,37 @@ import pytest
 import torch
 
 from radflow_ros import FlowEstimator, Settings
-from radflow_ros.flow.lattice import FIELD, FINE
-from radflow_ros.flow.runtime import Model
+from radflow_ros.cli.main import main
+from radflow_ros.flow.grid import Grid
+from radflow_ros.flow.model import Model
 from radflow_ros.simulation.clips import passing
 from radflow_ros.training.checkpoint import Checkpoint
+from radflow_ros.training.export import on_fine_grid
 from radflow_ros.training.job import resume_run
 from radflow_ros.training.networks.estimate import Inputs
 from radflow_ros.training.networks.filters import resized
+from radflow_ros.training.networks.lattice import FIELD
+from radflow_ros.training.networks.least_squares.tables import FINE
 from radflow_ros.training.samples import sample
 from radflow_ros.training.simulated import simulated_window
 
 CLIP = passing((160, 120), 0.1)
 
 
-@pytest.fixture
-def first(tmp_path):
-    with tarfile.open(Path(__file__).with_name("format1.tar.xz")) as archive:
+@pytest.fixture(params=[1, 2])
+def stored(tmp_path, request):
+    with tarfile.open(Path(__file__).with_name(f"format{request.param}.tar.xz")) as archive:
         for member in archive:
             (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
     return tmp_path
 
 
-def test_a_checkpoint_gives_what_its_model_gave(first):
-    checkpoint = Checkpoint.load(first / "checkpoint.pt")
+def test_a_checkpoint_gives_what_its_model_gave(stored):
+    checkpoint = Checkpoint.load(stored / "checkpoint.pt")
     one = sample(simulated_window(CLIP), checkpoint.architecture.grid)
     prior = resized(0.02 * torch.randn(1, 2, 4, 4, generator=torch.Generator().manual_seed(0)), FIELD)
     inputs = {"voxel": one.voxel[None], "prior": prior.numpy(), "extent": one.extent[None]}
-    session = onnxruntime.InferenceSession(first / "model.onnx", providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(stored / "model.onnx", providers=["CPUExecutionProvider"])
     motion, flow, sigma, confidence = map(torch.from_numpy, session.run(None, inputs))
     with torch.no_grad():
         found = checkpoint.network().eval()(Inputs(*map(torch.from_numpy, inputs.values())))
@@ -44,22 +48,30 @@ def test_a_checkpoint_gives_what_its_model_gave(first):
         assert (field - wanted).norm() < 1e-3 * wanted.norm()
 
 
-def test_a_model_runs_on_the_measuring_kernels_as_it_does_whole(first):
-    flows = []
-    for whole in (False, True):
-        model = Model(first / "model.onnx", "cpu", whole)
-        assert bool(model.measures) != whole
-        estimator = FlowEstimator(CLIP.size, Settings(dense=True), model)
-        estimator.add(CLIP.events())
-        flows.append(estimator.flush().flow)
-    assert np.abs(flows[0]).mean() > 10
-    assert np.abs(flows[0] - flows[1]).mean() < 0.01 * np.abs(flows[1]).mean()
+def test_a_model_runs_as_its_checkpoint_does_when_exported_again(stored):
+    main(["export", str(stored / "checkpoint.pt"), "-o", str(stored / "again.onnx")])
+    one = sample(simulated_window(CLIP), Grid())
+    inputs = {"voxel": one.voxel, "prior": np.full((2, *FIELD), 0.01, np.float32), "extent": one.extent}
+    first, again = (Model(stored / name, "cpu").run(**inputs) for name in ("model.onnx", "again.onnx"))
+    assert np.abs(first.motion).mean() > 0.005
+    assert np.abs(first.motion - again.motion).mean() < 1e-3 * np.abs(first.motion).mean()
+    estimator = FlowEstimator(CLIP.size, Settings(dense=True, model=stored / "model.onnx"))
+    estimator.add(CLIP.events())
+    result = estimator.flush()
+    assert result.stage_seconds["network"] > 0
+    assert np.isfinite(result.flow).all()
 
 
-def test_a_run_resumes(first):
-    before = Checkpoint.load(first / "checkpoint.pt")
-    (first / "model.onnx").unlink()
-    resume_run(first)
-    after = Checkpoint.load(first / "weights.pt")
+def test_its_default_network_is_least_squares_and_serves_the_fine_grid(stored):
+    checkpoint = Checkpoint.load(stored / "checkpoint.pt")
+    assert checkpoint.architecture.name == checkpoint.history[-1]["recipe"]["network"]["name"] == "least-squares"
+    assert on_fine_grid(checkpoint).network().measure.grid.shape == (9, 192, 512)
+
+
+def test_a_run_resumes(stored):
+    before = Checkpoint.load(stored / "checkpoint.pt")
+    (stored / "model.onnx").unlink()
+    resume_run(stored)
+    after = Checkpoint.load(stored / "weights.pt")
     assert (before.history[-1]["steps"], after.history[-1]["steps"]) == (36, 40)
     assert 0 < max((after.weights[name] - tensor).abs().max() for name, tensor in before.weights.items()) < 0.05

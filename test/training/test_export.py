@@ -11,12 +11,10 @@ import torch
 from onnx import TensorProto
 
 from radflow_ros.cli.main import main
-from radflow_ros.flow.cpu.measurer import Measurer
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.flow.grid import Grid
-from radflow_ros.flow.lattice import FIELD
+from radflow_ros.flow.model import Model
 from radflow_ros.flow.model_file import OUTPUTS, fp16_twin, read_model
-from radflow_ros.flow.runtime import Model
 from radflow_ros.resources import MODELS
 from radflow_ros.settings import Settings
 from radflow_ros.simulation.clips import steady
@@ -41,15 +39,16 @@ CUDA_KERNELS = {
     "GridSample": (FP32,),
     "Reshape": (FP32, FP16, BOOL, TensorProto.INT64),
 }
-each_model = pytest.mark.parametrize("name", [*NETWORKS, "shipped"])
+TRAINED = [name for name in NETWORKS if name != "tiny"]  # It differs from small only in its widths.
+each_model = pytest.mark.parametrize("name", [*TRAINED, "shipped tiny", "shipped small", "shipped large"])
 
 
 @pytest.fixture(scope="module")
 def folder_of(tmp_path_factory):
     @cache
     def trained(name):
-        if name == "shipped":
-            return MODELS
+        if name.startswith("shipped"):
+            return MODELS / name.split()[1]
         out = tmp_path_factory.mktemp(name)
         main(["train", "--recipe", "smoke", "--network", name, "--out", str(out)])
         return out
@@ -61,9 +60,14 @@ def folder_of(tmp_path_factory):
 def test_both_precisions_agree_with_torch(folder_of, name):
     checkpoint, path = Checkpoint.load(folder_of(name) / "weights.pt"), folder_of(name) / "model.onnx"
     one = sample(simulated_window(CLIP), checkpoint.architecture.grid)
-    inputs = {"voxel": one.voxel[None], "prior": np.full((1, 2, *FIELD), 0.01, np.float32), "extent": one.extent[None]}
+    network = checkpoint.network().eval()
+    inputs = {
+        "voxel": one.voxel[None],
+        "prior": np.full((1, 2, *network.field), 0.01, np.float32),
+        "extent": one.extent[None],
+    }
     with torch.no_grad():
-        estimate = checkpoint.network().eval()(Inputs(*map(torch.from_numpy, inputs.values())))
+        estimate = network(Inputs(*map(torch.from_numpy, inputs.values())))
     expected = estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid()
     for file, tolerance in ((path, 1e-3), (fp16_twin(path), 1e-2)):
         session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
@@ -87,16 +91,19 @@ def test_every_node_of_the_fp16_graph_has_a_cuda_kernel(folder_of, name):
     assert sum(count for kind, count in counts if kind == FP16) > 0.8 * sum(count for _, count in counts)
 
 
-def test_the_kernels_run_any_width_on_any_grid(tmp_path):
+def test_the_warp_kernel_serves_any_width_on_any_grid(tmp_path):
     torch.manual_seed(0)
     architecture = Architecture(width=1.25, grid=Grid(rings=48, sectors=100, bins=7, r0=0.05))
     network = architecture.build().eval()
-    for head in (network.weigh, network.head, network.contest.head):  # They start near zero, and would hide a fault.
+    for head in (
+        network.encoder.inner.head,
+        network.decoder.inner.head,
+    ):  # They start near zero, and would hide a fault.
         torch.nn.init.normal_(head.weight, std=0.02)
     export(Checkpoint(architecture, network.state_dict(), []), tmp_path / "model.onnx")
-    one, prior = sample(simulated_window(CLIP), architecture.grid), np.full((2, *FIELD), 0.01, np.float32)
-    measured = Measurer(architecture.grid).load(one.voxel, one.extent)(prior)
-    found = Model(tmp_path / "model.onnx", "cpu").run(prior=prior, measured_1=measured)
+    one, prior = sample(simulated_window(CLIP), architecture.grid), np.full((2, *network.field), 0.01, np.float32)
+    model = Model(tmp_path / "model.onnx", "cpu")
+    found = model.run(prior=prior, moments=model.warp(one.extent).load(one.voxel)(prior))
     with torch.no_grad():
         estimate = network(Inputs(*(torch.from_numpy(array[None]) for array in (one.voxel, prior, one.extent))))
     expected = estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid()
@@ -104,7 +111,7 @@ def test_the_kernels_run_any_width_on_any_grid(tmp_path):
         assert np.linalg.norm(field - wanted[0].numpy()) < 1e-3 * wanted.norm()
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", TRAINED)
 def test_each_network_runs_in_the_estimator(folder_of, name):
     estimator = FlowEstimator(CLIP.size, Settings(model=str(folder_of(name) / "model.onnx"), dense=True, rate=20.0))
     results = [*estimator.push(CLIP.events()), estimator.flush()]
@@ -112,7 +119,7 @@ def test_each_network_runs_in_the_estimator(folder_of, name):
     assert all(result.flow.shape == (120, 160, 2) and np.isfinite(result.flow).all() for result in results)
 
 
-@pytest.mark.parametrize("name", ["default", "radial-swin"])
+@pytest.mark.parametrize("name", ["small", "least-squares", "radial-swin"])
 def test_a_model_holds_its_history_but_no_training_heads_and_no_paths(folder_of, name):
     model, info = read_model(folder_of(name) / "model.onnx")
     assert any(key.startswith("cycle.") for key in Checkpoint.load(folder_of(name) / "weights.pt").weights)

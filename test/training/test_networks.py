@@ -7,14 +7,15 @@ from hypothesis import strategies as st
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events
 from radflow_ros.flow.grid import CartesianGrid, Grid
-from radflow_ros.flow.lattice import FIELD, PRODUCTS
 from radflow_ros.flow.voxel import Voxeliser
+from radflow_ros.resources import MODELS
 from radflow_ros.simulation.clips import steady
 from radflow_ros.training.batches import Batcher
+from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.networks.catalogue import NETWORKS, Architecture
 from radflow_ros.training.networks.estimate import Inputs
 from radflow_ros.training.networks.filters import cell_centres, resized
-from radflow_ros.training.networks.measure import Measure
+from radflow_ros.training.networks.lattice import FIELD
 from radflow_ros.training.networks.polar import ring_and_angle
 from radflow_ros.training.networks.pwc import cost_volume
 from radflow_ros.training.networks.radial_swin import occlusion
@@ -121,22 +122,29 @@ def test_the_angle_is_atan2():
     assert torch.allclose(ring_and_angle(places, Grid())[1], places[:, 1].atan2(places[:, 0]), atol=2e-5)
 
 
-@pytest.mark.parametrize("grid", [Grid(), Grid(48, 64, 5, 0.12)])
-def test_the_cpu_kernels_equal_the_graph(window, grid):
-    prior = resized(0.05 * torch.randn(1, 2, 3, 3), FIELD)
-    inputs = Batcher(Architecture(grid=grid), CPU)([sample(window, grid)], prior.numpy()).inputs
-    measure = Measure(grid)
-    # The backdrop's fits magnify small differences, so it is compared on the same products.
-    agreement = measure.backdrop(inputs.measured[:, : len(PRODUCTS)], prior * measure.cells)[1]
-    miss = inputs.measured - torch.cat([measure(*inputs[:3])[:, :-2], agreement], dim=1)
-    assert (miss.norm(dim=(2, 3)) < 2e-3 * inputs.measured.norm(dim=(2, 3))).all()
+@pytest.mark.parametrize("spread", [0.05, 2])  # The second leads far outside the sensor.
+@pytest.mark.parametrize(("name", "grid"), [("small", Grid()), ("large", None), ("tiny", Grid(48, 64, 5, 0.12))])
+def test_the_warp_kernel_equals_the_graph(window, name, grid, spread):
+    architecture = Architecture(name, grid=grid)
+    network, grid = architecture.build(), architecture.voxel_grid
+    prior = resized(spread * torch.randn(1, 2, 3, 3), network.field)
+    inputs = Batcher(network, grid, CPU)([sample(window, grid)], prior.numpy()).inputs
+    expected = network.warp(*inputs[:3])
+    assert ((inputs.moments - expected).norm(dim=(2, 3)) < 5e-4 * expected.norm(dim=(2, 3))).all()
+
+
+def test_the_shipped_weights_serve_a_cartesian_grid_too(window):
+    grid = CartesianGrid(128, 160)
+    network, one = Architecture(grid=grid).build(), sample(window, grid)
+    network.load_state_dict(Checkpoint.load(MODELS / "small/weights.pt").weights)
+    flow = Batcher(network, grid, CPU).cold_start(network, [one])[1].flow
+    assert (flow[0] - one.target.flow).norm() < 0.15 * one.target.flow.norm()
 
 
 @pytest.mark.parametrize("grid", [Grid(), Grid(r0=0.03), CartesianGrid(128, 160)])
 def test_untrained_least_squares_find_the_motion_on_any_grid(window, grid):
-    architecture = Architecture(grid=grid)
-    one = sample(window, grid)
-    motion = Batcher(architecture, CPU).cold_start(architecture.build(), [one])[1].motion
+    network, one = Architecture("least-squares", grid=grid).build(), sample(window, grid)
+    motion = Batcher(network, grid, CPU).cold_start(network, [one])[1].motion
     assert (resized(motion, (64, 80))[0] - one.target.motion).norm() < 0.3 * one.target.motion.norm()
 
 
@@ -167,9 +175,8 @@ def test_convex_upsampling_takes_the_neighbour_that_the_mask_names():
 @pytest.mark.parametrize("name", NETWORKS)
 def test_an_empty_window_gives_numbers(name):
     architecture = Architecture(name, 0.1, iterations=1)
-    estimate = architecture.build().eval()(
-        Inputs(torch.zeros(1, *architecture.grid.shape), torch.zeros(1, 2, *FIELD), EXTENT)
-    )
+    network = architecture.build().eval()
+    estimate = network(Inputs(torch.zeros(1, *architecture.grid.shape), torch.zeros(1, 2, *network.field), EXTENT))
     assert all(field.isfinite().all() for field in estimate[:4])
 
 

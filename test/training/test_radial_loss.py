@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from radflow_ros.events.batch import Events
-from radflow_ros.flow.lattice import FIELD, LATTICE
 from radflow_ros.simulation.clips import steady
 from radflow_ros.training.losses.alignment import pyramid
 from radflow_ros.training.losses.auxiliary import collapse, photometric, smoothness, temporal
@@ -15,6 +14,7 @@ from radflow_ros.training.losses.self_check import DECISIVE, lead
 from radflow_ros.training.networks.cycle_heads import CycleHeads
 from radflow_ros.training.networks.estimate import Cycle, Estimate
 from radflow_ros.training.networks.filters import cell_centres, resized
+from radflow_ros.training.networks.lattice import FIELD, LATTICE
 from radflow_ros.training.networks.polar import Tessellation, field_places
 from radflow_ros.training.recipe import Radial, load_recipe
 from radflow_ros.training.samples import EVIDENCE, Evidence, flipped, sample

@@ -53,6 +53,12 @@ def test_a_recipe_as_an_editor_saves_it_is_the_same(tmp_path):
         assert load_recipe(str(tmp_path / "mine.yaml")) == load_recipe("smoke", learning_rate=0.001, network="raft")
 
 
+def test_default_is_another_name_for_small():
+    assert load_recipe("default", network="default") == load_recipe("default")
+    narrow = load_recipe("default", network={"name": "default", "width": 0.5, "grid": {"rings": 48, "bins": 4}}).network
+    assert (narrow.name, narrow.build().warp.shape) == ("small", (4, 128, 160))
+
+
 def test_another_network_brings_its_own_grid():
     assert load_recipe("default", network={"name": "pwc"}).network.grid.shape == (9, 256, 320)
     assert load_recipe("paper", network={"name": "radial-swin"}).network == load_recipe("paper").network
@@ -90,7 +96,7 @@ def test_a_wrong_recipe_is_refused_by_name(refusal, tmp_path, text, named):
         ("--network flownet", "irr-pwc"),
         ("--recipe adapt", "my_flight.bag"),
         ("--recipe adapt missing.bag", "missing.bag does not exist"),
-        ("--recipe adapt flight.bag --network raft", "has the name default"),
+        ("--recipe adapt flight.bag --network raft", "has the name small"),
         ("flight.bag", "--recipe adapt"),
         ("--size 64x64", "--size is for a recording"),
         ("--resume", "no checkpoint.pt"),
@@ -108,11 +114,11 @@ class _Trap:
 
 
 def _altered(**changes):
-    return lambda path: torch.save(torch.load(MODELS / "weights.pt", weights_only=True) | changes, path)
+    return lambda path: torch.save(torch.load(MODELS / "small/weights.pt", weights_only=True) | changes, path)
 
 
 def _not_numbers(path):
-    weights = Checkpoint.load(MODELS / "weights.pt").weights
+    weights = Checkpoint.load(MODELS / "small/weights.pt").weights
     _altered(weights={name: tensor * float("nan") for name, tensor in weights.items()})(path)
 
 
@@ -120,8 +126,8 @@ def _not_numbers(path):
     ("write", "named"),
     [
         (lambda path: path.write_bytes(b""), "not a radflow checkpoint"),
-        (lambda path: path.write_bytes((MODELS / "weights.pt").read_bytes()[:9999]), "not a radflow checkpoint"),
-        (lambda path: path.write_bytes((MODELS / "model.onnx").read_bytes()), "not a radflow checkpoint"),
+        (lambda path: path.write_bytes((MODELS / "small/weights.pt").read_bytes()[:9999]), "not a radflow checkpoint"),
+        (lambda path: path.write_bytes((MODELS / "small/model.onnx").read_bytes()), "not a radflow checkpoint"),
         (lambda path: path.write_bytes(pickle.dumps(_Trap())), "not a radflow checkpoint"),
         (lambda path: torch.save({"weight": torch.zeros(1)}, path), "not a radflow checkpoint"),
         (_altered(**{FORMAT: 99}), "upgrade"),
@@ -138,7 +144,7 @@ def test_a_bad_checkpoint_is_refused(refusal, tmp_path, write, named):
 
 
 def test_weights_with_one_head_gain_three_and_keep_their_own():
-    checkpoint = Checkpoint.load(MODELS / "weights.pt")
+    checkpoint = Checkpoint.load(MODELS / "small/weights.pt")
     weights = checkpoint.network(heads=4).state_dict()
     assert all(torch.equal(weights[name], tensor) for name, tensor in checkpoint.weights.items())
     assert len(weights) > len(checkpoint.weights)

@@ -101,7 +101,7 @@ def test_two_processes_learn_as_one(recipe, tmp_path):
 
 def test_the_seed_decides_the_run(recipe, tmp_path):
     first, second = (trainer_for(recipe, tmp_path, steps=1, seed=seed).run().weights for seed in (1, 2))
-    assert not torch.equal(first["head.weight"], second["head.weight"])
+    assert not torch.equal(first["decoder.inner.head.weight"], second["decoder.inner.head.weight"])
 
 
 @pytest.mark.parametrize("where", ["loss", "network"])
@@ -128,8 +128,8 @@ def test_fp16_skips_a_step_whose_gradient_overflows(recipe, tmp_path, monkeypatc
     monkeypatch.setattr(trainer, "mixed_type", lambda *_: torch.float16)  # as on CUDA
     run = trainer_for(recipe, tmp_path, steps=1)
     run.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)
-    before = run.network.head.weight.clone()
-    assert torch.equal(run.run().weights["head.weight"], before)
+    before = run.network.decoder.inner.head.weight.clone()
+    assert torch.equal(run.run().weights["decoder.inner.head.weight"], before)
     assert Checkpoint.load(tmp_path / "checkpoint.pt").run["scaler"]["scale"] == 2.0**59
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from radflow_ros.flow.lattice import bin_times
+from radflow_ros.flow.grid import bin_times
 from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered, halved, resized
 from radflow_ros.training.samples import EVIDENCE
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from radflow_ros.flow.lattice import FIELD
 from radflow_ros.training.losses.alignment import pyramid
 from radflow_ros.training.losses.auxiliary import collapse, photometric, smoothness, temporal
 from radflow_ros.training.losses.radial import RadialLoss
@@ -12,6 +11,7 @@ from radflow_ros.training.losses.self_check import self_check_losses
 from radflow_ros.training.losses.supervised import lengths
 from radflow_ros.training.networks.estimate import Estimate
 from radflow_ros.training.networks.filters import resized
+from radflow_ros.training.networks.lattice import FIELD
 from radflow_ros.training.recipe import Recipe
 from radflow_ros.training.samples import Evidence
 

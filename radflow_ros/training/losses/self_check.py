@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from radflow_ros.flow.lattice import FIELD
 from radflow_ros.training.losses.alignment import coherence, energies
 from radflow_ros.training.losses.supervised import lengths, place_weights, sigma_misfit
 from radflow_ros.training.networks.estimate import Estimate
 from radflow_ros.training.networks.filters import resized
+from radflow_ros.training.networks.lattice import FIELD
 
 SUPPORT = 7  # cells of FIELD
 # Speeds and errors are in PITCH. These constants are tuned, not derived.

@@ -7,7 +7,7 @@ import math
 from torch import Tensor
 from torch.nn import functional
 
-from radflow_ros.flow.lattice import PITCH
+from radflow_ros.flow.grid import PITCH
 from radflow_ros.training.networks.estimate import Estimate
 from radflow_ros.training.networks.filters import read
 from radflow_ros.training.samples import Labels

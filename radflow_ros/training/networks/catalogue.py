@@ -8,36 +8,44 @@ from typing import Literal
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.flow.grid import AnyGrid, CartesianGrid, Grid
-from radflow_ros.flow.lattice import SECTOR_STRIDES
-from radflow_ros.training.networks.deblur_net import DeblurNet
 from radflow_ros.training.networks.estimate import Network
+from radflow_ros.training.networks.least_squares.network import LeastSquares
+from radflow_ros.training.networks.least_squares.tables import SECTOR_STRIDES
 from radflow_ros.training.networks.pwc import IrrPwc, Pwc
 from radflow_ros.training.networks.radial_swin import RadialSwin
 from radflow_ros.training.networks.raft import Raft
+from radflow_ros.training.networks.refiner import SIZES, Refiner
 
 # Each with the grid that it reads unless told otherwise.
 NETWORKS: dict[str, tuple[Callable[[Architecture], Network], AnyGrid]] = {
-    "default": (DeblurNet, Grid()),
+    **{name: (Refiner, size.grid) for name, size in SIZES.items()},
+    "least-squares": (LeastSquares, Grid()),
     "radial-swin": (RadialSwin, Grid(rings=32, sectors=48)),
     "pwc": (Pwc, CartesianGrid()),
     "irr-pwc": (IrrPwc, CartesianGrid()),
     "raft": (Raft, CartesianGrid()),
 }
+DEFAULT = "small"
 MAX_WIDTH, MAX_ITERATIONS, MAX_BINS, MAX_CELLS = 4, 64, 33, 2**20
 MAX_SWIN_CELLS = 96 * 256  # Its attention grows with their square.
+
+
+def own_name(name: str) -> str:
+    return DEFAULT if name == "default" else name
 
 
 @dataclass(frozen=True)
 class Architecture:
     """All that is needed, besides the weights, to build a network again. config/default.yaml explains the fields."""
 
-    name: str = "default"
+    name: str = DEFAULT
     width: float = 1.0
     grid: Grid | CartesianGrid | None = None
     heads: Literal[1, 4] = 1
     iterations: int = 12
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "name", own_name(self.name))
         if self.name not in NETWORKS:
             raise RadflowError(f"there is no network {self.name!r}: choose from {', '.join(NETWORKS)}")
         object.__setattr__(self, "grid", self.voxel_grid)  # What is stored must not depend on a later default.
@@ -48,11 +56,6 @@ class Architecture:
     @property
     def voxel_grid(self) -> AnyGrid:
         return self.grid or NETWORKS[self.name][1]
-
-    @property
-    def has_kernels(self) -> bool:
-        """Whether `flow/cpu/measurer.py` can measure for it."""
-        return self.name == "default" and isinstance(self.grid, Grid)
 
     def build(self) -> Network:
         return NETWORKS[self.name][0](self)
@@ -69,7 +72,7 @@ class Architecture:
         ]
         if isinstance(grid, Grid):
             demands += [("grid.r0", grid.r0 > 0, "be above 0"), ("grid.sectors", columns % 2 == 0, "be even")]
-        if self.name == "default":
+        if self.name in (*SIZES, "least-squares"):
             enough = isinstance(grid, CartesianGrid) or columns >= SECTOR_STRIDES[-1]
             return [*demands, ("grid.sectors", enough, f"be at least {SECTOR_STRIDES[-1]}")]
         if isinstance(own, Grid):

@@ -1,11 +1,11 @@
-"""The default network's scaling, rotation and backward heads, which only label-free training uses."""
+"""The radial loss's scaling, rotation and backward heads, which only label-free training uses."""
 
 from __future__ import annotations
 
 from torch import Tensor, nn
 from torch.nn import functional
 
-from radflow_ros.flow.lattice import PITCH
+from radflow_ros.flow.grid import PITCH
 from radflow_ros.training.networks.estimate import Cycle
 from radflow_ros.training.networks.layers import quiet_head
 from radflow_ros.training.networks.polar import Tessellation, field_places, quarter_turn

@@ -1,15 +1,17 @@
-"""What a round of any network takes and returns. `flow/model_file.py` describes the same for the exported graph."""
+"""What an iteration of any network takes and returns. `flow/model_file.py` has the same for the exported graph."""
 
 from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
+from radflow_ros.training.networks.lattice import FIELD
+
 
 class Inputs(NamedTuple):
     voxel: Tensor
-    prior: Tensor  # the last round's motion, of the lattice's FIELD shape
+    prior: Tensor  # the last iteration's motion, of the shape of the network's `field`
     extent: Tensor
-    measured: Tensor | None = None  # what the default network would measure, where the CPU kernels already have
+    moments: Tensor | None = None  # what the network's `warp` would give, where `flow/warp.py` already has
 
 
 class Cycle(NamedTuple):
@@ -30,7 +32,7 @@ class Estimate(NamedTuple):
     flow: Tensor  # likewise: the velocity at the window's end
     log_sigma: Tensor  # the flow's expected endpoint error, in r_max
     trust: Tensor  # the log odds that the flow's error is under half of the true speed
-    drafts: tuple[Tensor, ...] = ()  # while training: the motion at each earlier level or iteration
+    drafts: tuple[Tensor, ...] = ()  # for training: the motion at each earlier level or iteration
     cycle: Cycle | None = None  # while training with four heads
 
     def rows(self, rows: list[int]) -> "Estimate":
@@ -45,3 +47,4 @@ class Network(nn.Module):
     INPUTS: ClassVar[tuple[str, ...]] = ("voxel",)  # those that it reads
     # Of the supervised error. Below 1, a network that starts at zero flow may never leave it.
     ERROR_POWER: ClassVar[float] = 1.0
+    field: tuple[int, int] = FIELD  # the prior's rows and columns

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from radflow_ros.flow.grid import AnyGrid
-from radflow_ros.flow.lattice import bin_times
+from radflow_ros.flow.grid import AnyGrid, bin_times
 
 BLUR = (0.25, 0.5, 0.25)
 HALVE = (0.125, 0.375, 0.375, 0.125)

@@ -8,8 +8,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from radflow_ros.flow.grid import AnyGrid
-from radflow_ros.flow.lattice import bin_times
+from radflow_ros.flow.grid import AnyGrid, bin_times
 from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered, levelled
 
 

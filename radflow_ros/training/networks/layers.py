@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from radflow_ros.flow.lattice import PITCH
+from radflow_ros.flow.grid import PITCH
 from radflow_ros.training.networks.estimate import Estimate
 from radflow_ros.training.networks.filters import resized
 
@@ -22,12 +23,21 @@ class Reduced(nn.Module):
         self.inner = inner
         self.mixed: torch.dtype | None = None
 
-    def forward(self, images: Tensor, *others: Tensor) -> Tensor:
+    def forward(self, images: Tensor, *others: Tensor) -> Any:
         if self.mixed is None and not self.training:
             return self.inner(images, *others)
         with torch.autocast(images.device.type, self.mixed, enabled=self.mixed is not None):
             images = images.to(self.mixed or images.dtype, memory_format=torch.channels_last)
-            return self.inner(images, *others).float().contiguous()
+            results = self.inner(images, *others)
+        if isinstance(results, Tensor):
+            return results.float().contiguous()
+        return tuple(result.float().contiguous() for result in results)
+
+
+def constants(module: nn.Module, **tables: Any) -> None:
+    """Buffers that follow the module to its device, and that checkpoints leave out."""
+    for name, table in tables.items():
+        module.register_buffer(name, torch.as_tensor(table, dtype=torch.float32).contiguous(), persistent=False)
 
 
 def channels(width: float, *full: int) -> list[int]:

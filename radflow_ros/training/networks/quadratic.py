@@ -1,11 +1,16 @@
-"""The least-squares quadratic field."""
+"""The least-squares quadratic field. It holds any rotation of the camera, and any plane's motion."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from radflow_ros.flow.lattice import RIDGE, TERMS, quadratic_terms
+from radflow_ros.training.networks.layers import constants
+
+TERMS = 6  # of a quadratic in x and y
 
 
 class Quadratic(nn.Module):
@@ -15,12 +20,13 @@ class Quadratic(nn.Module):
     term_pairs: Tensor
     ridge: Tensor
 
-    def __init__(self, shape: tuple[int, int]) -> None:
+    def __init__(self, shape: tuple[int, int], ridge: Sequence[float]) -> None:
+        """`ridge` holds each term back where the evidence leaves it open."""
         super().__init__()
-        self.shape, terms = shape, torch.from_numpy(quadratic_terms(shape))
-        self.register_buffer("terms", terms, persistent=False)
-        self.register_buffer("term_pairs", (terms[:, None] * terms).flatten(0, 1).T / terms.shape[1], persistent=False)
-        self.register_buffer("ridge", torch.tensor(RIDGE).repeat(2).diag(), persistent=False)
+        y, x = (2 * np.indices(shape).reshape(2, -1) + 1) / np.reshape(shape, (2, 1)) - 1
+        self.shape, terms = shape, np.stack([np.ones_like(x), x, y, x * x - 1 / 3, x * y, y * y - 1 / 3])
+        pairs = (terms[:, None] * terms).reshape(TERMS**2, -1).T / len(x)
+        constants(self, terms=terms, term_pairs=pairs, ridge=np.diag([*ridge, *ridge]))
 
     def forward(self, matrix: Tensor, sides: Tensor, least: float = 1e-4) -> Tensor:
         """(batch, sides, TERMS) from each cell's (xx, xy, yy), and its x rows then its y rows of right-hand sides.

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from radflow_ros.flow.grid import Grid
-from radflow_ros.flow.lattice import FIELD, PITCH, bin_times
+from radflow_ros.flow.grid import PITCH, Grid, bin_times
 from radflow_ros.training.networks.estimate import Cycle, Estimate, Inputs, Network
 from radflow_ros.training.networks.filters import cell_centres, levelled, motion_filters, read
+from radflow_ros.training.networks.lattice import FIELD
 from radflow_ros.training.networks.layers import ConvGru, Reduced, Verdict, channels, quiet_head
 from radflow_ros.training.networks.polar import (
     SECTORS,

@@ -1,0 +1,112 @@
+"""Chooses the windows to fit. It follows the flow from one to the next, and searches for it when it is lost."""
+
+from __future__ import annotations
+
+import math
+from itertools import cycle
+
+import numpy as np
+
+from radflow_ros.flow.fields import advected, resized
+from radflow_ros.flow.pipeline import Fit, Pipeline
+from radflow_ros.flow.tuning import TUNING
+from radflow_ros.flow.validity import Speeds
+from radflow_ros.flow.window import Window, Windows
+
+
+class Search:
+    def __init__(self, windows: Windows, pipeline: Pipeline) -> None:
+        self._windows, self._pipeline = windows, pipeline
+        self.last: Fit | None = None
+        self.searched_ns: int | None = None  # the end of the last window that began from zero motion
+        self._window: Window | None = None  # the last one tried
+        self._peak = 0.0  # the highest share of events with flow since then
+        self._factors = cycle(TUNING.cold_factors)
+
+    def best(self, end_ns: int, speeds: Speeds) -> tuple[Window, Fit | None]:
+        """The best window that ends at `end_ns`. If nothing moves, it is the last one tried."""
+        windows, last = self._windows, self.last
+        if not len(windows.buffer) or end_ns - windows.buffer.oldest_ns < windows.shortest_ns:
+            return windows.cut(end_ns, windows.shortest_ns), None
+        if last:
+            fit = self.follow(last, end_ns, speeds)
+            if share(fit) < TUNING.lost * self._peak:
+                fit = _better(fit, self._search(end_ns, TUNING.cold_factors[:2], speeds))
+            elif fit and share(fit) < TUNING.dropped * self._peak:  # The window still holds an earlier motion.
+                fit = _better(fit, self._cold(end_ns, fit.window.span_ns / 3, speeds))
+        else:
+            factors = TUNING.cold_factors if self._is_stirred(end_ns) else (next(self._factors),)
+            fit = self._search(end_ns, factors, speeds)
+        self.last, self._peak = fit, share(fit) if self.searched_ns == end_ns else max(self._peak, share(fit))
+        assert self._window is not None
+        return fit.window if fit else self._window, fit
+
+    def adopt(self, fit: Fit) -> None:
+        """Follow this one from now on."""
+        self.last, self._peak = fit, share(fit)
+
+    def follow(self, last: Fit, end_ns: int, speeds: Speeds) -> Fit | None:
+        """One iteration from the last motion, speeded up as it was going to and moved along with the scene."""
+        windows, before, motion = self._windows, last.window, last.fields.motion
+        elapsed = (end_ns - before.end_ns) / before.span_ns
+        scale = min(_stretch(last), 1 + elapsed, 2)  # It never grows into older events, which may not fit.
+        planned_ns = windows.allowed(end_ns, scale * before.span_ns)
+        scale = planned_ns / before.span_ns
+        surged_ns = windows.holding(end_ns, TUNING.surge * scale * before.count)
+        span_ns = windows.allowed(end_ns, surged_ns) if surged_ns < planned_ns else planned_ns
+        motion = motion + min(TUNING.acceleration * elapsed, 1) * (resized(last.fields.flow, motion.shape[1:]) - motion)
+        prior = advected(motion, motion * np.float32(min(elapsed, 2))) * np.float32(scale)
+        fit = self._fit(end_ns, span_ns, prior, 1, speeds)
+        return self._refitted(fit, speeds) if elapsed > 1 else fit
+
+    def attempt(self, end_ns: int, span_ns: float, speeds: Speeds) -> Fit | None:
+        """A cold start at about this length."""
+        return self._refitted(self._cold(end_ns, span_ns, speeds), speeds)
+
+    def _search(self, end_ns: int, factors: tuple[float, ...], speeds: Speeds) -> Fit | None:
+        windows, best, (width, height) = self._windows, None, self._windows.size
+        count = min(TUNING.cold_events * width * height, windows.buffer.count(end_ns - windows.longest_ns, end_ns))
+        spans = dict.fromkeys(windows.allowed(end_ns, windows.holding(end_ns, count * factor)) for factor in factors)
+        for tried, span_ns in enumerate(spans, 1):
+            best = _better(best, self.attempt(end_ns, span_ns, speeds))
+            if share(best) > (TUNING.good if tried < 3 else 0):  # The extreme lengths are a last resort.
+                break
+        return best
+
+    def _cold(self, end_ns: int, span_ns: float, speeds: Speeds) -> Fit | None:
+        self.searched_ns = end_ns
+        return self._fit(end_ns, self._windows.allowed(end_ns, span_ns), None, TUNING.cold_iterations, speeds)
+
+    def _refitted(self, fit: Fit | None, speeds: Speeds) -> Fit | None:
+        """Again, if the window proved far too long or too short."""
+        if not fit:
+            return None
+        end_ns, old_ns = fit.window.end_ns, fit.window.span_ns
+        span_ns = self._windows.allowed(end_ns, old_ns * min(_stretch(fit), 4))
+        if abs(math.log(span_ns / old_ns)) < math.log(TUNING.refit):
+            return fit
+        return _better(self._fit(end_ns, span_ns, fit.fields.motion * np.float32(span_ns / old_ns), 2, speeds), fit)
+
+    def _fit(self, end_ns: int, span_ns: int, prior: np.ndarray | None, iterations: int, speeds: Speeds) -> Fit | None:
+        self._window = self._windows.cut(end_ns, span_ns)
+        return self._pipeline.fit(self._window, prior, iterations, speeds)
+
+    def _is_stirred(self, end_ns: int) -> bool:
+        """Whether events have surged since the last try. A hundred more may be chance."""
+        if self._window is None:
+            return True
+        count, last_ns = self._windows.buffer.count, self._window.end_ns
+        return count(last_ns, end_ns) > TUNING.stirred * count(2 * last_ns - end_ns, last_ns) + 100
+
+
+def share(fit: Fit | None) -> float:
+    return fit.validity.share if fit else 0.0
+
+
+def _better(incumbent: Fit | None, challenger: Fit | None) -> Fit | None:
+    return challenger if TUNING.better * share(challenger) > share(incumbent) else incumbent
+
+
+def _stretch(fit: Fit) -> float:
+    """How many times as long the window should have been."""
+    return min(aim / max(travel, 1e-6) for aim, travel in zip(TUNING.travel, fit.validity.travel, strict=True))

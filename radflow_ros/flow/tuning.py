@@ -1,0 +1,73 @@
+"""The estimator's constants. docs/method.md says what each rule is worth."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Lengths are in r_max. "Typical" is a mean over the events that clearly move."""
+
+    # The window's length
+    travel: tuple[float, float] = (0.055, 0.10)  # aim for the median, limit for the 90th percentile: as in training
+    longest_ns: int = 500_000_000  # Older motion says little of the present. It grows in step with a sensor over
+    large_px: float = 400  # this r_max, so that all sensors see equally few px/s.
+    shortest_ns: int = 200_000  # about a pixel's own latency
+    row_ns: int = 2000  # The shortest, for each row. A part of one readout sweep looks like motion,
+    flicker_cycles: int = 4  # and so does a part of one cycle of a lamp.
+    surge: float = 1.6  # A window with this many times the expected events is cut short, since motion has sped up.
+
+    # Following and searching
+    cold_events: float = 0.22  # a pixel: what a usual scene fires over the aimed travel
+    cold_factors: tuple[float, ...] = (1, 1 / 5, 5, 1 / 25, 50)  # on that count, for sparser and denser scenes
+    cold_iterations: int = 4  # at most, from zero motion. A followed window takes one.
+    settled: float = 0.12  # Iterations end when a step is this small a share of the motion.
+    refit: float = 1.4  # A window that proves too long or too short by this factor is fitted again.
+    good: float = 0.7  # A window that gives flow for this share of its recent events ends a search.
+    dropped: float = 0.8  # When the share falls to this part of its peak, a shorter window is tried,
+    lost: float = 0.25  # and at this part, a search.
+    better: float = 0.85  # Two shares that differ by less than this ratio tie, and the earlier window stays.
+    stirred: float = 2.0  # A still camera gets one try an estimate, until its event rate grows by this factor.
+    acceleration: float = 1.5  # a window: the share of (flow - motion) that the next prior takes on
+
+    # The second window
+    second: tuple[float, ...] = (5, 1 / 6, 1 / 18)  # lengths to try, against the first
+    crowded: float = 0.08  # Something fast may be in view if this share of the events crowds without clear motion,
+    widespread: float = 0.7  # and something slow if this share of the cells with events has none.
+    handover: float = 0.025  # The shorter window takes what moves this far in it, and the longer one the rest.
+    worthwhile: float = 0.1  # the share of its events for which the added window must give flow
+    retry_ns: tuple[int, int] = (16_000_000, 1_000_000_000)  # The wait doubles with each try that finds nothing.
+
+    # Validity
+    recent: float = 0.3  # This last part of a window shows where something still moves.
+    fewest: int = 20  # recent events, for there to be any flow
+    latest: float = 0.16  # Motion has stopped if this last part of a window
+    silent: float = 0.4  # has this share of its event rate.
+    slowed: float = 0.65  # Flow below this share of the window's mean motion is mostly the past.
+    aligned: float = 0.2  # The correlation of the window's two warped halves that noise seldom reaches,
+    lead: float = 0.12  # and its lead over zero motion that noisy pixels and flicker do not reach.
+    extrapolated: float = 2.0  # Stray events get flow if sigma there is at most this many times the typical one.
+    slow_sigma: float = 1.0  # Unconfident flow counts if its sigma is under this share of the typical motion,
+    gentle: float = 0.8  # and nothing nearby is faster by this share of it.
+    reach: float = 0.04  # Flow is given this far from a recent event,
+    hole: float = 0.12  # and in a slow hole of this radius, as at the focus of expansion.
+
+    # Sigma
+    lines: tuple[float, float] = (0.008, 0.025)  # structure tensors' eigenvalue ratios: only lines; enough texture
+    along_lines: float = 3.0  # sigma there, over the speed across the lines. Motion along them can be much faster.
+    vibration_px: float = (
+        0.1  # A smaller amplitude, as from a drone's rotors, shows in the event rate but not in the image.
+    )
+
+    # The temporal filter
+    memory: float = 0.4  # windows, over which earlier motion is averaged
+    dense_history: float = 0.25  # Flow is corrected only if estimates are this many windows apart or less,
+    gain: float = 0.8  # by this part of the acceleration that the network missed,
+    correction: tuple[float, float] = (0.04, 0.1)  # less the first of these shares of the motion, up to the second.
+    # Fitted on simulation, once there is such a history: the factors on the network's sigma, on the part of it that
+    # all cells share, and on the acceleration that the network missed.
+    calibration: tuple[float, float, float] = (0.72, 0.65, 0.65)
+
+
+TUNING = Tuning()

@@ -1,0 +1,94 @@
+"""The convolutional parts of `refiner.py`: motion features at three scales, a U-Net, and the output heads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from radflow_ros.training.networks.filters import resized
+
+SCALES = 3
+QUIET = 1e-3  # about the energy of one event
+PRIOR_FEATURES, RESIDUALS = 12, 8  # channels
+
+
+def conv(inputs: int, outputs: int, side: int = 3, stride: int = 1, gain: float = 1.0, bias: bool = True) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, side, stride, (side - 1) // 2, bias=bias)
+    nn.init.normal_(layer.weight, std=gain / math.sqrt(inputs * side * side))
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = conv(width, width, gain=1.4), conv(width, width, gain=0.3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(functional.relu(self.first(x)))
+
+
+def blocks(width: int, count: int) -> nn.Sequential:
+    return nn.Sequential(*(Block(width) for _ in range(count)))
+
+
+class MotionEnergy(nn.Module):
+    """Products of pairs of space-time filters, over the local energy. They ignore contrast and its sign."""
+
+    def __init__(self, moments: int, pairs: int, width: int) -> None:
+        super().__init__()
+        self.filters, self.pool = conv(moments, 2 * pairs, 4, 2, bias=False), conv(pairs, width, 3, 2, bias=False)
+        self.level = conv(1, width, 1, gain=0.5)
+
+    def forward(self, moments: Tensor) -> Tensor:
+        first, second = self.filters(moments).chunk(2, dim=1)
+        energy = functional.avg_pool2d(moments.square().mean(dim=1, keepdim=True), 4)
+        energy = functional.avg_pool2d(energy, 3, 1, 1) + QUIET
+        return self.pool(first * second) / energy + self.level(energy.log() / 2 + 2)
+
+
+class Encoder(nn.Module):
+    """A U-Net, from the field down to an eighth of it and back up to a half."""
+
+    def __init__(self, moments: int, pairs: int, widths: Sequence[int], down: Sequence[int], up: Sequence[int]) -> None:
+        super().__init__()
+        self.energies = nn.ModuleList(MotionEnergy(moments, pairs, width) for width in widths[:SCALES])
+        self.enter = nn.ModuleList(
+            [conv(PRIOR_FEATURES, widths[0], 1), *(conv(a, b, 3, 2) for a, b in pairwise(widths))]
+        )
+        self.down = nn.ModuleList(map(blocks, widths, down))
+        self.whole = conv(widths[3], widths[3], 1)
+        self.narrow = nn.ModuleList(conv(b, a, 1, gain=0.7) for a, b in pairwise(widths))
+        self.up = nn.ModuleList(map(blocks, widths[1:], up[1:]))
+        self.head = conv(widths[1], 7, 1, gain=0.02)
+
+    def forward(self, moments: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Features on the field; and on half of it, four channels of a step and three of its weight."""
+        levels = []
+        for level, (enter, down) in enumerate(zip(self.enter, self.down, strict=True)):
+            x = enter(x)
+            if level < SCALES:
+                moments = functional.avg_pool2d(moments, 4, 2, 1) if level else moments
+                x = x + self.energies[level](moments)
+            levels.append(x := down(x))
+        x = x + self.whole(functional.relu(x).mean(dim=(2, 3), keepdim=True))
+        for level in (2, 1):
+            x = self.up[level - 1](levels[level] + resized(self.narrow[level](x), levels[level].shape[2:]))
+        return levels[0] + resized(self.narrow[0](x), levels[0].shape[2:]), self.head(x)
+
+
+class Decoder(nn.Module):
+    HEADS = (4, 40, 4, 1)  # a step; for each quarter of a cell, ten odds and log sigma; the odds of confidence
+
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        self.enter, self.blocks = conv(RESIDUALS, width, 1), blocks(width, depth)
+        self.head = conv(width, sum(self.HEADS), 1, gain=0.02)
+
+    def forward(self, x: Tensor, residuals: Tensor) -> Tensor:
+        return self.head(self.blocks(x + self.enter(residuals)))

@@ -1,0 +1,1 @@
+"""The `least-squares` network: hand-built equations that a small U-Net weighs. It learns quickest from scratch."""

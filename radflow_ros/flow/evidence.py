@@ -7,6 +7,7 @@ noise is in only one. So the products of their gradients give a structure tensor
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -20,7 +21,7 @@ from radflow_ros.flow.window import Window
 from radflow_ros.kernels.jit import kernel
 
 F, U = np.float32, np.uint32
-MOST_EVENTS = 50_000  # More would cost time, and tell little more.
+MOST_EVENTS = 32_000  # More would cost time, and tell little more.
 CELL = 4  # pixels of the warped images, which are about PITCH wide
 FAINT = 0.02  # An energy of about twenty events in nine cells. Fewer can line up by chance.
 SLICES = 64  # of a window, in which events are counted
@@ -40,7 +41,7 @@ def alignment(window: Window, motion: Floats) -> Alignment:
     events, pitch = window.events, max(round(PITCH * r_max(window.size)), 1)
     columns, rows = (-(-side // (pitch * CELL)) for side in window.size)
     images = np.zeros((4, CELL * rows + 2, CELL * columns + 2), F)
-    step, size = len(events) // MOST_EVENTS + 1, np.array(window.size, F)
+    step, size = max(len(events) / MOST_EVENTS, 1.0), np.array(window.size, F)
     _splat(events.t, events.x, events.y, events.p, step, window.end_ns, window.span_ns, motion, size, pitch, images)
     gradients = ([cv2.Sobel(image[1:-1, 1:-1], -1, dx, 1 - dx, scale=1 / 8) for dx in (1, 0)] for image in images)
     (ax, ay), (bx, by), (cx, cy), (dx, dy) = gradients
@@ -78,7 +79,7 @@ def vibration(window: Window, travel: float) -> float:
     """
     events = window.events
     edges = events.t.searchsorted(window.start_ns + np.arange(SLICES + 1) * (window.span_ns + 1) // SLICES)
-    counts, on = np.diff(edges), np.diff(np.append(0, events.p.cumsum(dtype=np.int32))[edges])
+    counts, on = np.diff(edges), np.array([np.count_nonzero(events.p[a:b]) for a, b in pairwise(edges.tolist())])
     rates = np.array([on, counts - on]) / (counts.mean() / 2)
     on_spectrum, off_spectrum = np.fft.rfft(rates - rates @ _TREND @ _TREND.T)[:, 1:] * (2 / SLICES)
     squares = (on_spectrum * off_spectrum.conj()).real  # of the amplitude, at 1, 2, … cycles a window
@@ -91,14 +92,15 @@ def vibration(window: Window, travel: float) -> float:
 
 @kernel
 def _splat(
-    t: NDArray, x: NDArray, y: NDArray, p: NDArray, step: int, end_ns: int, span_ns: int,
+    t: NDArray, x: NDArray, y: NDArray, p: NDArray, step: float, end_ns: int, span_ns: int,
     motion: Floats, size: Floats, pitch: int, images: Floats,
 ) -> None:  # fmt: skip
     """Adds each event's polarity to its half's warped image (0 or 1), and to its unwarped one (2 or 3)."""
     (_, rows, columns), width, height, scale = motion.shape, size[0], size[1], F(1 / pitch)
     to_row, to_column, per_ns = F(rows) / height, F(columns) / width, F(1 / span_ns)
     left, top = (F(images.shape[2] - 1) - width * scale) / F(2), (F(images.shape[1] - 1) - height * scale) / F(2)
-    for i in range(0, len(t), step):
+    for number in range(int(len(t) / step)):
+        i = U(number * step)
         age, x0, y0 = F(end_ns - t[i]) * per_ns, F(x[i]) + F(0.5), F(y[i]) + F(0.5)
         half, sign, u, v = np.int64(age < 0.5), F(2 * p[i] - 1), x0, y0
         for _ in range(2):  # Motion is given where a path ends, and the first look only comes near that place.

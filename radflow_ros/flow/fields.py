@@ -46,7 +46,9 @@ def advected(field: Floats, motion: Floats) -> Floats:
 
 
 def quantiles(values: NDArray, weights: NDArray, shares: tuple[float, ...]) -> list[float]:
-    values, weights = values[weights > 0], weights[weights > 0]
+    step = max(np.count_nonzero(weights) // 500, 1)  # A sample is enough, and sorting takes long.
+    cells = np.flatnonzero(weights)[::step]
+    values, weights = values.ravel()[cells], weights.ravel()[cells]
     order = values.argsort()
     below = weights[order].cumsum()
     return values[order[below.searchsorted(np.multiply(shares, below[-1]))]].tolist()

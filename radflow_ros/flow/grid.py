@@ -10,14 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import Size
+from radflow_ros.kernels.jit import kernel
 
+F = np.float32
 Floats = NDArray[np.float32]
 PITCH = 0.01  # r_max, or 2 px at 346×260. Networks take events as a count for each square of this side.
+# arctan(z) / z as a polynomial in z², highest power first. From -1 to 1 it is good to 3e-6.
+ARCTAN = (-0.0117191, 0.05264726, -0.11642641, 0.19354035, -0.33262282, 0.99997722)
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Rings are even in ρ = log(1 + r / r0), sectors in θ = atan2(y, x) from -π; x points right and y down."""
+    """Rings are even in ρ = log(1 + r / r0), sectors in θ = atan2(y, x) from -π; x points right and y down.
+
+    Whole numbers are the centres of cells, and of pixels.
+    """
 
     rings: int = 96
     sectors: int = 256
@@ -44,14 +51,13 @@ class Grid:
         edges = self.ring_edges()
         return np.diff(edges), (edges[1:] + edges[:-1]) / 2 / self.sectors_per_radian
 
-    def cells(self, shape: tuple[int, int], sides: Floats) -> Floats:
-        """(*shape, 2): the ring and sector of each pixel of an image with these sides. Cells have whole centres."""
-        y, x = (
-            (np.arange(n, dtype="f") - (n - 1) / 2) * (side / n) for n, side in zip(shape, sides[::-1], strict=True)
-        )
-        ring = np.log1p(np.hypot(x, y[:, None]) / self.r0) * self.rings_per_rho - 0.5
-        sector = (np.arctan2(y[:, None], x) + math.pi) * self.sectors_per_radian - 0.5
-        return np.dstack([ring.clip(0, self.rings - 1), sector % self.sectors])
+    def cells(self, places: Floats, size: Size, sides: Floats) -> Floats:
+        """Turns x and y, (2, N) in an image of this size and these sides, into ring and sector, in place."""
+        _to_polar(*places, *np.array([*size, *sides, self.r0, self.sectors], F))
+        np.log(places[0], out=places[0])
+        places[0] *= F(self.rings_per_rho)
+        places[0] -= F(0.5)
+        return places
 
 
 @dataclass(frozen=True)
@@ -66,13 +72,10 @@ class CartesianGrid:
     def shape(self) -> tuple[int, int, int]:
         return self.bins, self.rows, self.columns
 
-    def cells(self, shape: tuple[int, int], sides: Floats) -> Floats:
-        """(*shape, 2): the row and column of each pixel of an image. Cells have whole centres."""
-        rows, columns = (
-            ((np.arange(pixels, dtype="f") + 0.5) * (cells / pixels) - 0.5).clip(0, cells - 1)
-            for pixels, cells in zip(shape, self.shape[1:], strict=True)
-        )
-        return np.dstack(np.broadcast_arrays(rows[:, None], columns))
+    def cells(self, places: Floats, size: Size, sides: Floats) -> Floats:
+        """Likewise, into row and column."""
+        last = np.array([[self.rows - 1], [self.columns - 1]], F)
+        return ((places[::-1] + F(0.5)) * ((last + 1) / np.array(size, F)[::-1, None]) - F(0.5)).clip(0, last)
 
 
 AnyGrid = Grid | CartesianGrid
@@ -108,3 +111,17 @@ def time_polynomials(grid: AnyGrid, count: int) -> Floats:
     root = np.sqrt(share)[:, None]
     basis = np.linalg.qr(root * np.vander(2.0 * tau + 1, count, increasing=True))[0] / root
     return np.ascontiguousarray((basis * np.sign(basis[-1])).T, np.float32)
+
+
+@kernel
+def _to_polar(xs: Floats, ys: Floats, width: F, height: F, across: F, down: F, r0: F, sectors: F) -> None:
+    """To 1 + r / r0, and the sector. With its own arctangent the loop runs on vectors, and beats a table of pixels."""
+    a, b, c, d, e, f = ARCTAN
+    for i in range(len(xs)):
+        x, y = (xs[i] - (width - F(1)) / F(2)) * (across / width), (ys[i] - (height - F(1)) / F(2)) * (down / height)
+        z = (abs(y) - abs(x) - F(1e-20)) / (abs(y) + abs(x) + F(1e-20))
+        w = z * z
+        angle = F(math.pi / 4) + z * (F(f) + w * (F(e) + w * (F(d) + w * (F(c) + w * (F(b) + w * F(a))))))
+        angle = F(math.pi) - angle if x < 0 else angle
+        sector = (F(math.pi) + (-angle if y < 0 else angle)) * (sectors / F(2 * math.pi)) - F(0.5)
+        xs[i], ys[i] = F(1) + np.sqrt(x * x + y * y) / r0, sector + sectors if sector < 0 else sector

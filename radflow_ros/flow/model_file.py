@@ -27,7 +27,8 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.flow.grid import AnyGrid, grid_kind
+from radflow_ros.flow.grid import AnyGrid, Grid, grid_kind
+from radflow_ros.kernels.vectors import LANES
 from radflow_ros.resources import MODEL_NAMES
 
 VERSION = 2
@@ -102,6 +103,8 @@ def _wrong_shape(found: dict[str, tuple[int, ...]], grid: AnyGrid) -> str | None
     for name, shape in found.items():
         if name != "extent" and (len(shape) != 4 or min(shape[2:]) < 2):
             return f"its `{name}` has the shape {shape}, which is no image of a fixed size"
+        if name == MOMENTS and (shape[1] > grid.bins or shape[3] % LANES or not isinstance(grid, Grid)):
+            return f"its `{name}` has the shape {shape}, which our warp does not give"
         if shape != (right := (1, *wanted.get(name, shape[1:]))):
             return f"its `{name}` has the shape {shape}, not {right}"
     return None

@@ -26,7 +26,7 @@ class _History(NamedTuple):
     velocity: Floats  # in the sensor's sides a ns
     age_ns: float  # from the time at which that held
     end_ns: int  # to the end of the last window
-    missed: Floats  # the acceleration that the network missed; only its direction is used
+    missed: Floats  # the acceleration that the network missed, in the sensor's sides a window
 
 
 class TemporalFilter:
@@ -42,39 +42,37 @@ class TemporalFilter:
         (motion, flow, *_), end_ns, span_ns = fit.fields, fit.window.end_ns, fit.window.span_ns
         velocity, own = motion / F(span_ns), resized(flow, motion.shape[1:]) - motion
         history = history or _History(velocity, span_ns / 2, end_ns, 0 * own)
-        elapsed = (end_ns - history.end_ns) / span_ns
+        elapsed, lasting = abs(end_ns - history.end_ns) / span_ns, history.missed
         change = velocity - advected(history.velocity, motion * F(elapsed))
         apart = elapsed + history.age_ns / span_ns - 0.5  # in windows, from middle to middle
-        kept, missed = F(math.exp(-abs(elapsed) / TUNING.memory)), history.missed
         if apart > TUNING.memory / 3:
             missed = change * F(span_ns / 2 / apart) - own
-            if elapsed < TUNING.dense_history:
-                flow = flow + resized(_correction(fit, missed, (own, history.missed)), flow.shape[1:])
-            fit = replace(fit, fields=fit.fields._replace(flow=flow, sigma=_sigma(fit, missed)))
-        age_ns, missed = (0.5 + float(kept) * apart) * span_ns, missed + kept * (history.missed - missed)
-        self._history = _History(velocity - kept * change, age_ns, end_ns, missed)
+            step = _correction(fit, own, missed, lasting)
+            flow, sigma = flow + resized(step, flow.shape[1:]), _sigma(fit, missed - step)
+            fit = replace(fit, fields=fit.fields._replace(flow=flow, sigma=sigma))
+            lasting = missed + F(math.exp(-elapsed / TUNING.lasting)) * (lasting - missed)
+        kept = math.exp(-elapsed / TUNING.memory)
+        self._history = _History(velocity - F(kept) * change, (0.5 + kept * apart) * span_ns, end_ns, lasting)
         return fit
 
 
-def _sigma(fit: Fit, missed: Floats) -> Floats:
-    """What the network missed replaces most of the doubt that all cells share."""
-    sigma, weight = fit.fields.sigma, fit.validity.counts * fit.validity.valid
-    (typical,) = quantiles(resized(lengths(missed, extent(fit.window.size))[None], weight.shape)[0], weight, (0.5,))
-    (shared,) = quantiles(sigma[0], weight, (0.3,))
-    kept, dropped, added = TUNING.calibration
-    return np.hypot(kept * (sigma - dropped * np.minimum(sigma, shared)), F(added * typical))
-
-
-def _correction(fit: Fit, missed: Floats, witnesses: tuple[Floats, ...]) -> Floats:
-    """The part of `missed` that a wide neighbourhood shares, if each witness points the same way."""
+def _correction(fit: Fit, own: Floats, missed: Floats, lasting: Floats) -> Floats:
+    """The part of `missed` that a wide neighbourhood shares, that has lasted, and that the network began to see."""
     weight = np.sqrt(fit.validity.counts * fit.validity.valid, dtype=F) + F(1e-4)
     weight, sides = resized(weight[None], missed.shape[1:]), extent(fit.window.size)[:, None, None]
     shared = resized(widely_blurred(weight * missed, 4) / widely_blurred(weight, 4), missed.shape[1:])
+    weighted = shared * (weight / weight.sum()) * np.square(sides)
+    size = math.sqrt((weighted * shared).sum()) + 1e-9  # in r_max
+    lasted, foreseen = (float((weighted * each).sum()) / size for each in (lasting, own))
+    step = min(size, lasted, TUNING.most_gain * (foreseen - TUNING.dead_band * fit.validity.travel[0]))
+    return shared * F(TUNING.gain * max(step, 0) / size)
 
-    def mean_product(other: Floats) -> float:
-        return float((weight * shared * other * sides**2).sum() / weight.sum())
 
-    size = math.sqrt(mean_product(shared)) / fit.validity.travel[0]
-    least, most = TUNING.correction
-    is_confirmed = size > least and min(map(mean_product, witnesses)) > 0
-    return shared * F(TUNING.gain * min(size - least, most) / size if is_confirmed else 0)
+def _sigma(fit: Fit, missed: Floats) -> Floats:
+    """What is still missed replaces most of the doubt that all cells share."""
+    sigma, weight = fit.fields.sigma, fit.validity.counts * fit.validity.valid
+    (typical,) = quantiles(resized(lengths(missed, extent(fit.window.size))[None], weight.shape)[0], weight, (0.5,))
+    (shared,) = quantiles(sigma[0], weight, (0.3,))
+    replaced = np.minimum(sigma, F(min(shared, TUNING.most_shared * fit.validity.travel[0])))
+    local = TUNING.kept_sigma * (sigma - TUNING.dropped_sigma * replaced)
+    return np.hypot(local, F(TUNING.added_sigma * min(typical, TUNING.most_missed * shared)))

@@ -37,7 +37,7 @@ class Tuning:
     widespread: float = 0.7  # and something slow if this share of the cells with events has none.
     handover: float = 0.025  # The shorter window takes what moves this far in it, and the longer one the rest.
     worthwhile: float = 0.1  # the share of its events for which the added window must give flow
-    retry_ns: tuple[int, int] = (16_000_000, 1_000_000_000)  # The wait doubles with each try that finds nothing.
+    retry_ns: tuple[int, int] = (32_000_000, 1_000_000_000)  # The wait doubles with each try that finds nothing.
 
     # Validity
     recent: float = 0.3  # This last part of a window shows where something still moves.
@@ -47,7 +47,7 @@ class Tuning:
     slowed: float = 0.65  # Flow below this share of the window's mean motion is mostly the past.
     aligned: float = 0.2  # The correlation of the window's two warped halves that noise seldom reaches,
     lead: float = 0.12  # and its lead over zero motion that noisy pixels and flicker do not reach.
-    extrapolated: float = 2.0  # Stray events get flow if sigma there is at most this many times the typical one.
+    extrapolated: float = 1.85  # Stray events get flow if sigma there is at most this many times the typical one.
     slow_sigma: float = 1.0  # Unconfident flow counts if its sigma is under this share of the typical motion,
     gentle: float = 0.8  # and nothing nearby is faster by this share of it.
     reach: float = 0.04  # Flow is given this far from a recent event,
@@ -60,14 +60,17 @@ class Tuning:
         0.1  # A smaller amplitude, as from a drone's rotors, shows in the event rate but not in the image.
     )
 
-    # The temporal filter
+    # The temporal filter. Its constants were fitted on simulation.
     memory: float = 0.4  # windows, over which earlier motion is averaged
-    dense_history: float = 0.25  # Flow is corrected only if estimates are this many windows apart or less,
-    gain: float = 0.8  # by this part of the acceleration that the network missed,
-    correction: tuple[float, float] = (0.04, 0.1)  # less the first of these shares of the motion, up to the second.
-    # Fitted on simulation, once there is such a history: the factors on the network's sigma, on the part of it that
-    # all cells share, and on the acceleration that the network missed.
-    calibration: tuple[float, float, float] = (0.72, 0.65, 0.65)
+    lasting: float = 2.0  # windows, over which a miss must last to be corrected. A hand's tremor does not.
+    gain: float = 0.8  # Flow is corrected by this part of the miss,
+    most_gain: float = 3.0  # and by at most this many times the network's own acceleration,
+    dead_band: float = 0.025  # less this share of the motion, which is its noise.
+    kept_sigma: float = 0.85  # the factor on the network's sigma,
+    dropped_sigma: float = 0.78  # after taking away this much of the part that all cells share,
+    most_shared: float = 0.08  # up to this share of the motion. More is doubt of another kind.
+    added_sigma: float = 0.8  # the factor on the miss that replaces it,
+    most_missed: float = 1.7  # which counts up to this many times that part. Under vibration it overshoots.
 
 
 TUNING = Tuning()

@@ -31,7 +31,7 @@ class TwoSpeeds:
         if last:
             self._second = _if_useful(self._fast.follow(last, end_ns, _faster_than(first, last.window.span_ns)), first)
         factors = [] if last else _promising_factors(first.validity)
-        if self._second or not (last or factors):
+        if self._second or end_ns - self._tried_ns > 2 * self._wait_ns:
             self._wait_ns = TUNING.retry_ns[0]
         is_late = was_following and self._slow.searched_ns == end_ns  # This estimate has had its search.
         if factors and not is_late and end_ns - self._tried_ns >= self._wait_ns:

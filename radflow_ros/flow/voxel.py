@@ -9,37 +9,55 @@ from radflow_ros.events.batch import Events, Size
 from radflow_ros.flow.grid import AnyGrid, Floats, extent
 from radflow_ros.kernels.jit import kernel
 
-F, U = np.float32, np.uint32  # Plain numbers would widen a kernel's arithmetic, and signed indices would slow it.
+F = np.float32  # A plain number would widen a kernel's arithmetic,
+U = np.uint64  # and a signed index would be checked for counting from the end.
+BLOCK = 512  # events
 
 
 class Voxeliser:
     def __init__(self, grid: AnyGrid, size: Size) -> None:
-        self._cells = grid.cells(size[::-1], extent(size)).view(np.uint64)[..., 0]  # A pair is read in one step.
-        self._voxel = np.zeros(grid.shape, np.float32)
+        self._grid, self._size, self._extent = grid, size, extent(size)
+        self._voxel = np.zeros(grid.shape, F)
 
     def __call__(self, events: Events, start_ns: int, end_ns: int) -> Floats:
         """Of the grid's shape, valid until the next call. The events must lie in the sensor and in the window.
 
         The first bin is centred on `start_ns` and the last on `end_ns`.
         """
-        cells = self._cells.take(events.y.astype(np.int32) * self._cells.shape[1] + events.x).view(F)
+        cells = self._grid.cells(np.array([events.x, events.y], F), self._size, self._extent)
+        bins_per_ns, work = F((len(self._voxel) - 1) / max(end_ns - start_ns, 1)), np.empty((4, BLOCK), F)
         self._voxel.fill(0)
-        _spread(events.t, cells, events.p, start_ns, F((len(self._voxel) - 1) / max(end_ns - start_ns, 1)), self._voxel)
+        _spread(events.t, *cells, events.p, start_ns, bins_per_ns, *self._voxel.shape, work, self._voxel.ravel())
         return self._voxel
 
 
 @kernel
-def _spread(t: NDArray, cells: Floats, p: NDArray, start_ns: int, bins_per_ns: np.float32, voxel: Floats) -> None:
-    bins, rings, sectors = voxel.shape
-    for i in range(len(t)):
-        time, ring, sector = F(t[i] - start_ns) * bins_per_ns, cells[2 * i], cells[2 * i + 1]
-        b, k, s = min(U(time), U(bins - 2)), min(U(ring), U(rings - 2)), min(U(sector), U(sectors - 1))
-        sign, next_s = F(2 * p[i] - 1), U(s + 1 if s + 1 < sectors else 0)
-        late, outward, onward = sign * (time - F(b)), ring - F(k), sector - F(s)
-        for bin_, share in ((b, sign - late), (U(b + 1), late)):
-            outer = share * outward
-            inner = share - outer
-            voxel[bin_, k, s] += inner - inner * onward
-            voxel[bin_, k, next_s] += inner * onward
-            voxel[bin_, U(k + 1), s] += outer - outer * onward
-            voxel[bin_, U(k + 1), next_s] += outer * onward
+def _spread(
+    t: NDArray, ring: Floats, sector: Floats, p: NDArray, start_ns: int, bins_per_ns: F,
+    bins: int, rings: int, sectors: int, work: Floats, voxel: Floats,
+) -> None:  # fmt: skip
+    corners = np.empty((2, BLOCK), np.int32)
+    for first in range(0, len(t), BLOCK):
+        count = min(BLOCK, len(t) - first)
+        for i in range(count):
+            work[0, i] = F(t[U(first + i)] - start_ns) * bins_per_ns
+        for i in range(count):  # By itself, this loop runs on vectors.
+            k, s = min(max(ring[U(first + i)], F(0)), F(rings - 1)), sector[U(first + i)]
+            b, k0, s0 = (
+                min(np.floor(work[0, i]), F(bins - 2)),
+                min(np.floor(k), F(rings - 2)),
+                min(np.floor(s), F(sectors - 1)),
+            )
+            corners[0, i] = np.int32(b) * np.int32(rings * sectors) + np.int32(k0 * F(sectors) + s0)
+            corners[1, i] = 1 if s0 < F(sectors - 1) else 1 - sectors
+            work[1, i], work[2, i], work[3, i] = work[0, i] - b, k - k0, s - s0
+        for i in range(count):
+            sign, here, onward = F(2 * p[U(first + i)] - 1), corners[0, i], work[3, i]
+            late, step = sign * work[1, i], corners[1, i]
+            for at, share in ((np.int64(here), sign - late), (here + rings * sectors, late)):
+                outer = share * work[2, i]
+                inner = share - outer
+                voxel[U(at)] += inner - inner * onward
+                voxel[U(at + step)] += inner * onward
+                voxel[U(at + sectors)] += outer - outer * onward
+                voxel[U(at + sectors + step)] += outer * onward

@@ -9,10 +9,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from radflow_ros.flow.fields import resized
 from radflow_ros.flow.grid import PITCH, AnyGrid, Floats, Grid, bin_times, time_polynomials
-from radflow_ros.kernels.jit import helper, kernel
+from radflow_ros.kernels.bilinear import bilinear, locate
+from radflow_ros.kernels.jit import kernel
+from radflow_ros.kernels.vectors import LANES, store
 
-F, U = np.float32, np.uint32
+F = np.float32
 CEILING = 8.0  # Densities saturate here, so that their products fit FP16.
 TAPS = 31  # of the blur across sectors
 
@@ -42,71 +45,70 @@ class Warp:
     """For one sensor and one thread. Call `load` for each window, and then the object for each prior."""
 
     def __init__(self, grid: Grid, shape: tuple[int, ...], extent: Floats) -> None:
-        """`shape` is (moments, rows, columns)."""
+        """`shape` is (moments, rows, columns), with a multiple of LANES columns."""
         count, rows, columns = shape
-        self._blurs, self._cells = blurs(grid, columns), grid.cells((rows, columns), extent)
+        self._blurs = blurs(grid, columns)
         self._tau, self._basis = bin_times(grid)[0], moment_basis(grid, count)
         self._smooth = np.empty((2, grid.rings + 1, grid.sectors + 2), F)
-        self._density = np.zeros((grid.bins, rows + 3, columns + 3), F)  # A margin of zeros spares the bounds checks.
-        self._warped = np.empty((grid.bins, rows, columns), F)
+        self._density = np.zeros((grid.bins, rows + 3, columns + 3), F)  # Beyond the sensor, reads meet these zeros.
+        self._warped = np.empty((grid.bins, rows * columns), F)
+        self._lattice = np.indices((rows, columns), F)[::-1].reshape(2, -1)
+        ring, sector = grid.cells(self._lattice.copy(), (columns, rows), extent)
+        self._polar, self._reads = _no_reads(rows * columns), _no_reads(rows * columns)
+        locate(sector, ring.clip(0, grid.rings - 1), F(1), *self._smooth.shape[1:], *self._polar)
+        self._shape = rows, columns
 
     def load(self, voxel: Floats) -> Warp:
         """Unwrap the log-polar voxel onto the lattice."""
-        for counts, density in zip(voxel, self._density, strict=True):
-            wrapped = cv2.copyMakeBorder(counts, 0, 0, TAPS // 2, TAPS // 2 + 2, cv2.BORDER_WRAP)
+        for counts, read in zip(voxel, self._warped, strict=True):
             self._smooth.fill(0)
-            _unwrap(wrapped, *self._blurs, self._cells, self._smooth, density)
+            _blur(
+                cv2.copyMakeBorder(counts, 0, 0, TAPS // 2, TAPS // 2 + 2, cv2.BORDER_WRAP), *self._blurs, self._smooth
+            )
+            _read(self._smooth, 1, *self._polar, read)
+        _saturate(self._warped, self._density)
         return self
 
     def __call__(self, prior: Floats) -> Floats:
         """`prior` is (2, any rows, any columns), in the sensor's sides a window."""
-        bins, rows, columns = self._warped.shape
-        dx, dy = (
-            cv2.resize(part * F(side), (columns, rows)) for part, side in zip(prior, (columns, rows), strict=True)
-        )
-        _warp(self._density, dx, dy, self._tau, np.empty((2, columns), F), self._warped)
-        return (self._basis @ self._warped.reshape(bins, -1)).reshape(-1, rows, columns)
+        motion = resized(prior * np.array(self._shape[::-1], F)[:, None, None], self._shape).reshape(2, -1)
+        for b, (tau, warped) in enumerate(zip(self._tau.tolist(), self._warped, strict=True)):
+            x, y = cv2.addWeighted(motion, tau, self._lattice, 1, 1)  # The density's margin is 1.
+            locate(x, y, F(1), *self._density.shape[1:], *self._reads)
+            _read(self._density, b, *self._reads, warped)
+        return (self._basis @ self._warped).reshape(-1, *self._shape)
+
+
+def _no_reads(count: int) -> tuple[NDArray[np.uint32], Floats, Floats]:
+    return np.empty(count, np.uint32), np.empty(count, F), np.empty(count, F)
 
 
 @kernel
-def _unwrap(
-    wrapped: Floats, across_rings: Floats, across_sectors: Floats, cells: Floats, smooth: Floats, density: Floats
-) -> None:
-    rings, sectors = len(across_rings), U(smooth.shape[2])
-    for k in range(rings):
+def _blur(wrapped: Floats, across_rings: Floats, across_sectors: Floats, smooth: Floats) -> None:
+    """Adds the blur across sectors to `smooth[0]`, and that across both axes to `smooth[1]`."""
+    for k in range(len(wrapped)):
+        row = smooth[0, k]
         for tap in range(TAPS):
-            weight = across_sectors[k, tap]
-            if weight:
-                for s in range(sectors):
-                    smooth[0, k, s] += weight * wrapped[k, U(s + tap)]
-    for k in range(rings):
-        for other in range(rings):
-            weight = across_rings[k, other]
-            if weight:
-                for s in range(sectors):
-                    smooth[1, k, s] += weight * smooth[0, other, s]
-    for row in range(cells.shape[0]):
-        for i in range(cells.shape[1]):
-            value = _bilinear(smooth, 1, cells[row, i, 0], cells[row, i, 1])
-            density[row + 1, i + 1] = value / (F(1) + abs(value) * F(1 / CEILING))
+            weight, source = across_sectors[k, tap], wrapped[k, tap:]
+            for s in range(len(row) if weight else 0):
+                row[s] += weight * source[s]
+        for other in range(len(wrapped)):
+            weight = across_rings[other, k]
+            for s in range(len(row) if weight else 0):
+                smooth[1, other, s] += weight * row[s]
 
 
 @kernel
-def _warp(density: Floats, dx: Floats, dy: Floats, tau: Floats, places: Floats, warped: Floats) -> None:
-    bins, rows, columns = warped.shape
+def _read(images: Floats, index: int, cells: NDArray[np.uint32], down: Floats, across: Floats, out: Floats) -> None:
+    for i in range(0, len(out), LANES):
+        store(out, i, bilinear(images, index, cells, down, across, i))
+
+
+@kernel
+def _saturate(values: Floats, density: Floats) -> None:
+    bins, rows, columns = density.shape
     for b in range(bins):
-        for row in range(rows):
-            for i in range(columns):  # By itself, this loop runs on vectors.
-                places[0, i] = min(max(F(row + 1) + tau[b] * dy[row, i], F(0)), F(rows + 1))
-                places[1, i] = min(max(F(np.int32(i + 1)) + tau[b] * dx[row, i], F(0)), F(columns + 1))
-            for i in range(columns):
-                warped[b, row, i] = _bilinear(density, b, places[0, i], places[1, i])
-
-
-@helper
-def _bilinear(images: Floats, index: int, y: np.float32, x: np.float32) -> np.float32:
-    k, top, left = U(index), U(y), U(x)
-    bottom, right, across = U(top + 1), U(left + 1), x - F(left)
-    upper = images[k, top, left] + across * (images[k, top, right] - images[k, top, left])
-    lower = images[k, bottom, left] + across * (images[k, bottom, right] - images[k, bottom, left])
-    return upper + (y - F(top)) * (lower - upper)
+        for row in range(rows - 3):
+            source, target = values[b, row * (columns - 3) :], density[b, row + 1, 1:]
+            for i in range(columns - 3):
+                target[i] = source[i] / (F(1) + abs(source[i]) * F(1 / CEILING))

@@ -9,11 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from radflow_ros.flow.grid import Grid
+from radflow_ros.flow.grid import ARCTAN, Grid
 from radflow_ros.training.networks.filters import cell_centres
 
-# arctan(z) / z as a polynomial in z², highest power first. From -1 to 1 it is good to 3e-6.
-ARCTAN = (-0.0117191, 0.05264726, -0.11642641, 0.19354035, -0.33262282, 0.99997722)
 SECTORS = Grid(rings=8, sectors=12)  # the paper's tessellation
 
 

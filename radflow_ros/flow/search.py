@@ -7,7 +7,7 @@ from itertools import cycle
 
 import numpy as np
 
-from radflow_ros.flow.fields import advected, resized
+from radflow_ros.flow.fields import advected
 from radflow_ros.flow.pipeline import Fit, Pipeline
 from radflow_ros.flow.tuning import TUNING
 from radflow_ros.flow.validity import Speeds
@@ -26,13 +26,13 @@ class Search:
     def best(self, end_ns: int, speeds: Speeds) -> tuple[Window, Fit | None]:
         """The best window that ends at `end_ns`. If nothing moves, it is the last one tried."""
         windows, last = self._windows, self.last
-        if not len(windows.buffer) or end_ns - windows.buffer.oldest_ns < windows.shortest_ns:
-            return windows.cut(end_ns, windows.shortest_ns), None
+        if not len(windows.buffer) or end_ns - windows.buffer.oldest_ns < TUNING.shortest_ns:
+            return windows.cut(end_ns, TUNING.shortest_ns), None
         if last:
             fit = self.follow(last, end_ns, speeds)
-            if share(fit) < TUNING.lost * self._peak:
-                fit = _better(fit, self._search(end_ns, TUNING.cold_factors[:2], speeds))
-            elif fit and share(fit) < TUNING.dropped * self._peak:  # The window still holds an earlier motion.
+            if fit is None:
+                fit = self._search(end_ns, TUNING.cold_factors[:2], speeds)
+            elif share(fit) < TUNING.dropped * self._peak:  # The window still holds an earlier motion.
                 fit = _better(fit, self._cold(end_ns, fit.window.span_ns / 3, speeds))
         else:
             factors = TUNING.cold_factors if self._is_stirred(end_ns) else (next(self._factors),)
@@ -46,16 +46,12 @@ class Search:
         self.last, self._peak = fit, share(fit)
 
     def follow(self, last: Fit, end_ns: int, speeds: Speeds) -> Fit | None:
-        """One iteration from the last motion, speeded up as it was going to and moved along with the scene."""
-        windows, before, motion = self._windows, last.window, last.fields.motion
+        """One iteration from the last motion, moved along with the scene."""
+        before, motion = last.window, last.fields.motion
         elapsed = (end_ns - before.end_ns) / before.span_ns
-        scale = min(_stretch(last), 1 + elapsed, 2)  # It never grows into older events, which may not fit.
-        planned_ns = windows.allowed(end_ns, scale * before.span_ns)
-        scale = planned_ns / before.span_ns
-        surged_ns = windows.holding(end_ns, TUNING.surge * scale * before.count)
-        span_ns = windows.allowed(end_ns, surged_ns) if surged_ns < planned_ns else planned_ns
-        motion = motion + min(TUNING.acceleration * elapsed, 1) * (resized(last.fields.flow, motion.shape[1:]) - motion)
-        prior = advected(motion, motion * np.float32(min(elapsed, 2))) * np.float32(scale)
+        # A window never grows into older events, which may not fit.
+        span_ns = self._windows.allowed(end_ns, before.span_ns * min(_stretch(last), 1 + elapsed, 2))
+        prior = advected(motion, motion * np.float32(min(elapsed, 2))) * np.float32(span_ns / before.span_ns)
         fit = self._fit(end_ns, span_ns, prior, 1, speeds)
         return self._refitted(fit, speeds) if elapsed > 1 else fit
 

@@ -14,9 +14,6 @@ class Tuning:
     longest_ns: int = 500_000_000  # Older motion says little of the present. It grows in step with a sensor over
     large_px: float = 400  # this r_max, so that all sensors see equally few px/s.
     shortest_ns: int = 200_000  # about a pixel's own latency
-    row_ns: int = 2000  # The shortest, for each row. A part of one readout sweep looks like motion,
-    flicker_cycles: int = 4  # and so does a part of one cycle of a lamp.
-    surge: float = 1.6  # A window with this many times the expected events is cut short, since motion has sped up.
 
     # Following and searching
     cold_events: float = 0.22  # a pixel: what a usual scene fires over the aimed travel
@@ -25,11 +22,9 @@ class Tuning:
     settled: float = 0.12  # Iterations end when a step is this small a share of the motion.
     refit: float = 1.4  # A window that proves too long or too short by this factor is fitted again.
     good: float = 0.7  # A window that gives flow for this share of its recent events ends a search.
-    dropped: float = 0.8  # When the share falls to this part of its peak, a shorter window is tried,
-    lost: float = 0.25  # and at this part, a search.
+    dropped: float = 0.8  # When the share falls to this part of its peak, a shorter window is tried.
     better: float = 0.85  # Two shares that differ by less than this ratio tie, and the earlier window stays.
     stirred: float = 2.0  # A still camera gets one try an estimate, until its event rate grows by this factor.
-    acceleration: float = 1.5  # a window: the share of (flow - motion) that the next prior takes on
 
     # The second window
     second: tuple[float, ...] = (5, 1 / 6, 1 / 18)  # lengths to try, against the first

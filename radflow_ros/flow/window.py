@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.events.buffer import RingBuffer
-from radflow_ros.events.flicker import LONGEST_PERIOD_NS, flicker_period_ns
 from radflow_ros.events.hot_pixels import HotPixelFilter
 from radflow_ros.flow.grid import r_max
 from radflow_ros.flow.tuning import TUNING
@@ -44,7 +43,6 @@ class Windows:
 
     def __init__(self, size: Size, buffer: RingBuffer, max_events: int) -> None:
         self.size, self.buffer, self.max_events = size, buffer, max_events
-        self.shortest_ns = max(TUNING.shortest_ns, TUNING.row_ns * size[1])
         self.longest_ns = int(TUNING.longest_ns * max(r_max(size) / TUNING.large_px, 1))
         self._without_hot_pixels = HotPixelFilter(size)
 
@@ -54,11 +52,9 @@ class Windows:
 
     def allowed(self, end_ns: int, span_ns: float) -> int:
         """The nearest span that is allowed. The buffer must not be empty."""
-        if span_ns < TUNING.flicker_cycles * LONGEST_PERIOD_NS:
-            span_ns = max(span_ns, TUNING.flicker_cycles * flicker_period_ns(self.buffer, end_ns))
         # It begins at an event: the network would take a silence before that for rest.
         filled_ns = self.holding(end_ns, self.buffer.count(end_ns - int(min(span_ns, self.longest_ns)), end_ns))
-        return max(min(filled_ns, self.longest_ns), self.shortest_ns)
+        return max(min(filled_ns, self.longest_ns), TUNING.shortest_ns)
 
     def holding(self, end_ns: int, count: float) -> int:
         """The span that holds this many events."""

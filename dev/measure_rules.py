@@ -22,10 +22,14 @@ from radflow_ros.evaluation.replay import feed
 from radflow_ros.evaluation.subject import Subject
 from radflow_ros.flow.backend import load_model
 from radflow_ros.flow.tuning import TUNING
+from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.clips import drive
 from radflow_ros.simulation.composer import SceneMix
+from radflow_ros.simulation.poses import placement
 from radflow_ros.simulation.random_scenes import random_clip
 from radflow_ros.simulation.rigid import wander
+from radflow_ros.simulation.scene import Layer, Scene
+from radflow_ros.simulation.textures import SIDE
 
 FOLDER, SETTINGS = Path(sys.argv[1]), Settings(model=sys.argv[2])
 sys.path.append(str(FOLDER))
@@ -135,6 +139,14 @@ def _last(clip: Any) -> FlowResult | None:
     return estimator.flush()
 
 
+def creeping() -> float:
+    """The share of pixels at over five times the true speed, on slanted bars of 14 px from a cold start."""
+    line = np.sin(2 * np.pi * np.arange(SIDE) * 36 / SIDE).clip(-0.5, 0.5).astype(np.float32)
+    bars = Layer(np.tile(line, (SIDE, 1)), lambda time: placement((40 * time, 380 * time), 1, 0.744), 1.5)
+    events = Clip(Scene((240, 180), [bars]), 0.15, 570).events()
+    return np.mean([(lengths(result.flow) > 1900).mean() for result in streamed(events, (240, 180), 0)])
+
+
 def real_clips() -> float:
     return evaluate_clips(Subject(SETTINGS), FOLDER / "data").figures["relative_error"]
 
@@ -174,6 +186,7 @@ RULES: list[tuple[dict[str, Any], Measure]] = [  # constants that switch a rule 
     ({"slowed": 0}, partial(relative, "vibration", 8, 1.5, 150, 0.6)),
     ({"aligned": -9}, partial(wrong, "moving_object")),
     ({"lead": -9}, noise),
+    ({"blurred": -9}, creeping),
     ({"extrapolated": 0}, real_clips),
     ({"slow_sigma": 0}, board),
     ({"gentle": 9}, partial(wrong, "sparse")),

@@ -45,7 +45,10 @@ def validity(window: Window, fields: Fields, evidence: Alignment, speeds: Speeds
     aligned = correlation > TUNING.aligned
     moving = confident & aligned & (lead > TUNING.lead)
     weight = counts * moving
-    if (total := weight.sum()) < TUNING.fewest:
+    # An edge that creeps over the pixels fires them in turn, which looks like fast motion along it. But a real motion
+    # of that length would have blurred the unwarped image.
+    owed = TUNING.blurred * correlation * np.minimum(travel / TUNING.travel[0], 1)
+    if (total := weight.sum()) < TUNING.fewest or (counts * (confident & aligned) * (lead - owed)).sum() < 0:
         return None
     typical, typical_sigma = (float((weight * each).sum() / total) for each in (travel, sigma))
 

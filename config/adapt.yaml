@@ -5,7 +5,7 @@ network: {heads: 4}
 steps: 1200
 minutes: 6
 batch: 4
-learning_rate: 4.0e-4
+learning_rate: 8.0e-5
 mix: {recordings: 0.6, simulation: 0.4}   # Labelled simulation keeps sigma, and the refusal of noise and flicker.
 scenes: {still: 0.2}
 windows_per_file: 400

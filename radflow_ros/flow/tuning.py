@@ -42,7 +42,7 @@ class Tuning:
     slowed: float = 0.65  # Flow below this share of the window's mean motion is mostly the past.
     aligned: float = 0.2  # The correlation of the window's two warped halves that noise seldom reaches,
     lead: float = 0.12  # and its lead over zero motion that noisy pixels and flicker do not reach.
-    blurred: float = 0.6  # Over a whole window at the aimed travel, the lead is at least this share of the correlation.
+    blurred: float = 0.52  # Over a whole window at the aimed travel, the lead is at least this share of the correlation.
     extrapolated: float = 1.85  # Stray events get flow if sigma there is at most this many times the typical one.
     slow_sigma: float = 1.0  # Unconfident flow counts if its sigma is under this share of the typical motion,
     gentle: float = 0.8  # and nothing nearby is faster by this share of it.

@@ -82,7 +82,8 @@ class TwistEstimator:
         cover = spread(samples.points[weights > 0]) / self._sampler.image_spread
         at_rest = angular * max(1 - cover / _ENOUGH_COVER, 0)
         sureness = 1 / samples.sigma
-        floor = (_COMMON_ERROR * speed) ** 2 + len(samples) / (sureness @ sureness) / (2 * samples.independent)
+        # The surest vectors' error is mostly a missed acceleration, which they all share.
+        floor = (_COMMON_ERROR * speed) ** 2 + len(samples) / (sureness @ sureness)
         doubts = np.array([general - angular, at_rest])
         covariance = covariance + doubts.T @ doubts
         return angular, (covariance + covariance.T) / 2 + floor * np.eye(3)

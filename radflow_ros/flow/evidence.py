@@ -25,7 +25,7 @@ MOST_EVENTS = 32_000  # More would cost time, and tell little more.
 CELL = 4  # pixels of the warped images, which are about PITCH wide
 FAINT = 0.02  # An energy of about twenty events in nine cells. Fewer can line up by chance.
 SLICES = 64  # of a window, in which events are counted
-MOST_SWING = 0.85
+MOST_SWING = 0.85  # of the event rate, as a share of its mean
 _TREND = np.linalg.qr(np.vander(np.linspace(-1, 1, SLICES), 2))[0]  # An even change of speed is no vibration.
 
 
@@ -83,9 +83,8 @@ def vibration(window: Window, travel: float) -> float:
     rates = np.array([on, counts - on]) / (counts.mean() / 2)
     on_spectrum, off_spectrum = np.fft.rfft(rates - rates @ _TREND @ _TREND.T)[:, 1:] * (2 / SLICES)
     squares = (on_spectrum * off_spectrum.conj()).real  # of the amplitude, at 1, 2, … cycles a window
-    pixels = (
-        travel * r_max(window.size) / (2 * math.pi * np.arange(1, len(squares) + 1))
-    )  # that an amplitude of 1 moves
+    cycles = np.arange(1, len(squares) + 1)
+    pixels = travel * r_max(window.size) / (2 * math.pi * cycles)  # by which an amplitude of 1 moves the image
     swing = min(math.sqrt(squares[squares * pixels**2 > TUNING.vibration_px**2].sum() / 2), MOST_SWING)
     return swing / (1 - swing)  # Near 1 the image goes back and forth, much faster than it advances.
 

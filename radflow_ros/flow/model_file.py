@@ -97,6 +97,8 @@ def _wrong_shape(found: dict[str, tuple[int, ...]], grid: AnyGrid) -> str | None
     """Kernels do not check their indices, so a wrong shape must not reach them."""
     if missing := {"voxel", *OUTPUTS} - set(found):
         return f"it has no `{min(missing)}`"
+    if foreign := set(found) - {*INPUTS, *OUTPUTS, MOMENTS}:
+        return f"it has a `{min(foreign)}`"
     coarse, fine = found["motion"][2:], found["flow"][2:]
     wanted = {"voxel": grid.shape, "extent": (2,), "prior": (2, *coarse), "motion": (2, *coarse)}
     wanted |= {"confidence": (1, *coarse), "flow": (2, *fine), "sigma": (1, *fine)}

@@ -8,6 +8,7 @@ from itertools import cycle
 import numpy as np
 
 from radflow_ros.flow.fields import advected
+from radflow_ros.flow.grid import Floats
 from radflow_ros.flow.pipeline import Fit, Pipeline
 from radflow_ros.flow.tuning import TUNING
 from radflow_ros.flow.validity import Speeds
@@ -83,7 +84,7 @@ class Search:
             return fit
         return _better(self._fit(end_ns, span_ns, fit.fields.motion * np.float32(span_ns / old_ns), 2, speeds), fit)
 
-    def _fit(self, end_ns: int, span_ns: int, prior: np.ndarray | None, iterations: int, speeds: Speeds) -> Fit | None:
+    def _fit(self, end_ns: int, span_ns: int, prior: Floats | None, iterations: int, speeds: Speeds) -> Fit | None:
         self._window = self._windows.cut(end_ns, span_ns)
         return self._pipeline.fit(self._window, prior, iterations, speeds)
 

@@ -42,7 +42,7 @@ class Tuning:
     slowed: float = 0.65  # Flow below this share of the window's mean motion is mostly the past.
     aligned: float = 0.2  # The correlation of the window's two warped halves that noise seldom reaches,
     lead: float = 0.12  # and its lead over zero motion that noisy pixels and flicker do not reach.
-    blurred: float = 0.52  # Over a whole window at the aimed travel, the lead is at least this share of the correlation.
+    blurred: float = 0.52  # Over a window at the aimed travel, the lead is at least this share of the correlation.
     extrapolated: float = 1.85  # Stray events get flow if sigma there is at most this many times the typical one.
     slow_sigma: float = 1.0  # Unconfident flow counts if its sigma is under this share of the typical motion,
     gentle: float = 0.8  # and nothing nearby is faster by this share of it.
@@ -52,11 +52,9 @@ class Tuning:
     # Sigma
     lines: tuple[float, float] = (0.008, 0.025)  # structure tensors' eigenvalue ratios: only lines; enough texture
     along_lines: float = 3.0  # sigma there, over the speed across the lines. Motion along them can be much faster.
-    vibration_px: float = (
-        0.1  # A smaller amplitude, as from a drone's rotors, shows in the event rate but not in the image.
-    )
+    vibration_px: float = 0.1  # A smaller amplitude, as from a drone's rotors, does not show in the image.
 
-    # The temporal filter. Its constants were fitted on simulation.
+    # The temporal filter. Its constants were fitted, on simulation and with the real clips in view.
     memory: float = 0.4  # windows, over which earlier motion is averaged
     lasting: float = 2.0  # windows, over which a miss must last to be corrected. A hand's tremor does not.
     gain: float = 0.8  # Flow is corrected by this part of the miss,

@@ -54,17 +54,16 @@ class Warp:
         self._warped = np.empty((grid.bins, rows * columns), F)
         self._lattice = np.indices((rows, columns), F)[::-1].reshape(2, -1)
         ring, sector = grid.cells(self._lattice.copy(), (columns, rows), extent)
-        self._polar, self._reads = _no_reads(rows * columns), _no_reads(rows * columns)
+        self._polar, self._reads = _empty_reads(rows * columns), _empty_reads(rows * columns)
         locate(sector, ring.clip(0, grid.rings - 1), F(1), *self._smooth.shape[1:], *self._polar)
         self._shape = rows, columns
 
     def load(self, voxel: Floats) -> Warp:
         """Unwrap the log-polar voxel onto the lattice."""
         for counts, read in zip(voxel, self._warped, strict=True):
+            wrapped = cv2.copyMakeBorder(counts, 0, 0, TAPS // 2, TAPS // 2 + 2, cv2.BORDER_WRAP)
             self._smooth.fill(0)
-            _blur(
-                cv2.copyMakeBorder(counts, 0, 0, TAPS // 2, TAPS // 2 + 2, cv2.BORDER_WRAP), *self._blurs, self._smooth
-            )
+            _blur(wrapped, *self._blurs, self._smooth)
             _read(self._smooth, 1, *self._polar, read)
         _saturate(self._warped, self._density)
         return self
@@ -79,7 +78,8 @@ class Warp:
         return (self._basis @ self._warped).reshape(-1, *self._shape)
 
 
-def _no_reads(count: int) -> tuple[NDArray[np.uint32], Floats, Floats]:
+def _empty_reads(count: int) -> tuple[NDArray[np.uint32], Floats, Floats]:
+    """For `locate` to fill."""
     return np.empty(count, np.uint32), np.empty(count, F), np.empty(count, F)
 
 

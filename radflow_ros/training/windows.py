@@ -36,7 +36,7 @@ class Window:
         return self.events[int(self.events.t.searchsorted(t_ns)) :]
 
     def cropped(self, rng: Generator) -> Window:
-        """A few sizes only, since each needs its own voxeliser."""
+        """A few sizes only, since each needs its own voxeliser and warp."""
         share = rng.choice(np.linspace(SMALLEST_CROP, 1, 3, endpoint=False))
         width, height = (max(round(share * side), 1) for side in self.size)
         left, top = (

@@ -1,1 +1,1 @@
-"""The networks, each a round that improves an estimate."""
+"""The networks, each an iteration that improves an estimate."""

@@ -11,7 +11,7 @@ FINE = (64, 80)  # rows and columns of the flow, after upsampling
 SCALES = 3
 SECTOR_STRIDES = (1, 2, 4, 8, 16, 32)
 
-# The images that a round measures: time moments 0 to 3, the newest bins' departure from the mean, and moment 0's slope.
+# The measured images: time moments 0 to 3, the newest bins' departure from the mean, and moment 0's slope.
 MEAN, SLOPE, CURVE, NOISE, NEWEST, DX, DY = range(7)
 MOMENTS = 5
 # The products of them that are pooled at each scale. The first seven are the normal equations, the next five energies.
@@ -32,7 +32,7 @@ PATCH = LATTICE[0] // FIELD[0]
 FAINT = 0.2  # about the energy of one event in a patch
 QUIET = 1e-4  # an energy below that of a single event
 RIDGE = (2e-4, 2e-3, 2e-3, 1e-2, 1e-2, 1e-2)  # of the quadratic fits
-# What a round measures, each of the FIELD's shape: each scale's products, two leads for each rival, and of the
+# What an iteration measures, each of the FIELD's shape: each scale's products, two leads for each rival, and of the
 # backdrop two leads and two agreements.
 MEASURES = (SCALES * len(PRODUCTS), 2 * len(RIVALS), 4)
 

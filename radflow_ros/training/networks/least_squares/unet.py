@@ -1,4 +1,4 @@
-"""The default network's U-Net."""
+"""The U-Net that weighs and corrects the solutions."""
 
 from __future__ import annotations
 

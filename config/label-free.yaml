@@ -1,6 +1,6 @@
 # Stage 1, without labels, tuned for a few minutes on a CPU: radflow train --recipe label-free [RECORDING ...] --out DIR
 # default.yaml explains the keys that are not explained here.
-network: {heads: 4}
+network: {name: least-squares, heads: 4}   # The others need far more steps from scratch.
 steps: 2000
 batch: 4
 mix: {unlabelled_simulation: 1, recordings: 1}   # A source for which no files are given is left out.

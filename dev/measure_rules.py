@@ -1,6 +1,6 @@
 """The hard scenes, and what each of the estimator's rules is worth.
 
-    python dev/measure_rules.py FOLDER MODEL [--rules]
+    python dev/measure_rules.py FOLDER MODEL [--rules [CONSTANT ...]]
 
 FOLDER holds `hard_scenes.py`, a second simulator, and the real recordings in `data/`.
 """
@@ -177,7 +177,7 @@ FIGURES: dict[str, Measure] = {
 REAL = "ecd_shapes_rotation", "evbench_pan_tilt", "mvsec_indoor_flying1", "atis_pipe", "ecd_slider_depth_frames"
 RULES: list[tuple[dict[str, Any], Measure]] = [  # constants that switch a rule off, and what it is there for
     ({"cold_factors": (1,)}, partial(relative, "fence", 6)),
-    ({"refit": 1e9}, partial(relative, "sudden_start", 1000)),
+    ({"refit": 1e9}, partial(relative, "_change", 0, 1000, 0.21, 0.3)),
     ({"dropped": 0}, board),
     ({"stirred": 1e9}, partial(relative, "sudden_start")),
     ({"silent": 0}, board),
@@ -207,8 +207,11 @@ def without(changes: dict[str, Any], measure: Measure) -> float:
     return figure
 
 
-if "--rules" in sys.argv:
-    rows = [[str(off), str(getattr(job, "args", None) or job.__name__), job(), without(off, job)] for off, job in RULES]
+if sys.argv[3:4] == ["--rules"]:
+    chosen = [(off, job) for off, job in RULES if not sys.argv[4:] or off.keys() & sys.argv[4:]]
+    rows = [
+        [str(off), str(getattr(job, "args", None) or job.__name__), job(), without(off, job)] for off, job in chosen
+    ]
     print(Table("The rules", ["switched off by", "measure", "with", "without"], rows).markdown())
 else:
     print(Table("Hard scenes", ["figure", SETTINGS.model], [[name, job()] for name, job in FIGURES.items()]).markdown())

@@ -22,7 +22,7 @@ F = np.float32
 Image = NDArray[np.float32]
 
 CELL = 12  # The flow is sampled this far apart.
-_TRAVEL = 6.0  # How far back events are taken, in pixels of typical motion. Older ones count less.
+_TRAVEL = 5.0  # How far back events are taken, in pixels of typical motion. Older ones count less.
 _BLUR = 0.8
 _BLOCK = 512  # events
 
@@ -69,21 +69,15 @@ class Canvas:
 class Sharpener(Canvas):
     def __init__(self, size: Size) -> None:
         super().__init__(size, 100_000)
-        self._earlier: tuple[int, Image] | None = None  # the time and flow of the previous image
 
     def __call__(self, result: FlowResult) -> SharpImage | None:
         """None if nothing is seen to move."""
         flow, _, valid = result.sample(*self.nodes.reshape(-1, 2).T)
-        earlier, self._earlier = self._earlier, None
         if not valid.any():
             return None
         speed = max(median(np.hypot(*flow[valid].T, dtype=float)) * self.scale, 1e-6)
         span_ns = max(int(min(result.window_ns, _TRAVEL / speed * NS_PER_S)), 1)
         flow = (flow * self.scale).astype(F, order="C").reshape(self.nodes.shape)
-        self._earlier = result.t_ns, flow
-        if earlier and 0 < result.t_ns - earlier[0] < 4 * span_ns:
-            # Paths bend. A typical event is half the span old, so its mean flow is that of a quarter span ago.
-            flow = flow + F(min(span_ns / 4 / (result.t_ns - earlier[0]), 1)) * (earlier[1] - flow)
         events = result.window_events
         values = self.draw(events[int(events.t.searchsorted(result.t_ns - span_ns)) :], result.t_ns, flow, span_ns)
         cv2.scaleAdd(cv2.blur(values, (7, 7)), -0.7, values, values)  # Broad shading says little about position.

@@ -184,7 +184,7 @@ RULES: list[tuple[dict[str, Any], Measure]] = [  # constants that switch a rule 
     ({"second": (5,)}, partial(relative, "moving_object", 50, (800, 0), 30, 1.0, slowest=150)),
     ({"second": (1 / 6, 1 / 18)}, partial(relative, "moving_object", 120, (400, 0), 20, fastest=150)),
     ({"slowed": 0}, partial(relative, "vibration", 8, 1.5, 150, 0.6)),
-    ({"aligned": -9}, partial(wrong, "moving_object")),
+    ({"weakly_aligned": -9}, partial(wrong, "moving_object")),
     ({"lead": -9}, noise),
     ({"blurred": -9}, creeping),
     ({"extrapolated": 0}, real_clips),

@@ -40,10 +40,11 @@ class Tuning:
     latest: float = 0.16  # Motion has stopped if this last part of a window
     silent: float = 0.4  # has this share of its event rate.
     slowed: float = 0.65  # Flow below this share of the window's mean motion is mostly the past.
-    aligned: float = 0.08  # The correlation of the two warped halves that stray events seldom reach,
+    aligned: float = 0.2  # The correlation of the window's two warped halves that noise seldom reaches,
     lead: float = 0.12  # and its lead over zero motion that noisy pixels and flicker do not reach.
     blurred: float = 0.52  # Over a window at the aimed travel, the lead is at least this share of the correlation.
-    extrapolated: float = 1.85  # Stray events get flow if sigma there is at most this many times the typical one.
+    weakly_aligned: float = 0.08  # Confident flow needs only this correlation,
+    extrapolated: float = 1.85  # or a sigma of at most this many times the typical one.
     slow_sigma: float = 1.0  # Unconfident flow counts if its sigma is under this share of the typical motion,
     gentle: float = 0.8  # and nothing nearby is faster by this share of it.
     reach: float = 0.04  # Flow is given this far from a recent event,

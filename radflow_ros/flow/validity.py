@@ -56,7 +56,8 @@ def validity(window: Window, fields: Fields, evidence: Alignment, speeds: Speeds
     gentle = cv2.dilate(speed, _disc(TUNING.hole, shape)) - speed < TUNING.gentle * typical
     slow = wanted & gentle & (sigma < TUNING.slow_sigma * typical)
     near_events = cv2.dilate(np.sign(counts).astype(np.uint8), _disc(TUNING.reach, shape)) > 0
-    valid = near_events & np.where(aligned, confident | slow, confident & (sigma < TUNING.extrapolated * typical_sigma))
+    borne_out = (correlation > TUNING.weakly_aligned) | (sigma < TUNING.extrapolated * typical_sigma)
+    valid = near_events & ((confident & borne_out) | (slow & aligned))
     enclosed = cv2.morphologyEx(valid.astype(np.uint8), cv2.MORPH_CLOSE, _disc(TUNING.hole, shape)) > 0
     valid |= enclosed & slow & (speed < typical / 2)
 

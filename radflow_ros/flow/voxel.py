@@ -24,10 +24,13 @@ class Voxeliser:
 
         The first bin is centred on `start_ns` and the last on `end_ns`.
         """
-        cells = self._grid.cells(np.array([events.x, events.y], F), self._size, self._extent)
-        bins_per_ns, work = F((len(self._voxel) - 1) / max(end_ns - start_ns, 1)), np.empty((4, BLOCK), F)
+        ring, sector = self._grid.cells(np.array([events.x, events.y], F), self._size, self._extent)
+        bins, rings, sectors = self._grid.shape
+        bins_per_ns, work = F((bins - 1) / max(end_ns - start_ns, 1)), np.empty((4, BLOCK), F)
         self._voxel.fill(0)
-        _spread(events.t, *cells, events.p, start_ns, bins_per_ns, *self._voxel.shape, work, self._voxel.ravel())
+        _spread(
+            events.t, ring, sector, events.p, start_ns, bins_per_ns, bins, rings, sectors, work, self._voxel.ravel()
+        )
         return self._voxel
 
 

@@ -55,7 +55,7 @@ class Warp:
         self._lattice = np.indices((rows, columns), F)[::-1].reshape(2, -1)
         ring, sector = grid.cells(self._lattice.copy(), (columns, rows), extent)
         self._polar, self._reads = _empty_reads(rows * columns), _empty_reads(rows * columns)
-        locate(sector, ring.clip(0, grid.rings - 1), F(1), *self._smooth.shape[1:], *self._polar)
+        locate(sector, ring.clip(0, grid.rings - 1), F(1), grid.rings + 1, grid.sectors + 2, *self._polar)
         self._shape = rows, columns
 
     def load(self, voxel: Floats) -> Warp:
@@ -73,7 +73,7 @@ class Warp:
         motion = resized(prior * np.array(self._shape[::-1], F)[:, None, None], self._shape).reshape(2, -1)
         for b, (tau, warped) in enumerate(zip(self._tau.tolist(), self._warped, strict=True)):
             x, y = cv2.addWeighted(motion, tau, self._lattice, 1, 1)  # The density's margin is 1.
-            locate(x, y, F(1), *self._density.shape[1:], *self._reads)
+            locate(x, y, F(1), self._shape[0] + 3, self._shape[1] + 3, *self._reads)
             _read(self._density, b, *self._reads, warped)
         return (self._basis @ self._warped).reshape(-1, *self._shape)
 

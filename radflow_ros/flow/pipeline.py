@@ -66,7 +66,7 @@ class Pipeline:
         return fields
 
     def _has_settled(self, window: Window, fields: Fields, prior: Floats) -> bool:
-        weight = event_counts(window.recent, window.size, prior.shape[1:]) * (fields.confidence[0] > 0.5)
+        weight = event_counts(window.recent, window.size, prior.shape[1:]) * (fields.confidence[0] > TUNING.confident)
         step, motion = ((weight * lengths(each, self._extent)).sum() for each in (fields.motion - prior, fields.motion))
         return bool(step <= TUNING.settled * motion)
 

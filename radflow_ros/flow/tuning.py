@@ -39,6 +39,7 @@ class Tuning:
     fewest: int = 20  # recent events, for there to be any flow
     latest: float = 0.16  # Motion has stopped if this last part of a window
     silent: float = 0.4  # has this share of its event rate.
+    confident: float = 0.5  # Above this confidence, the network holds its flow more likely right than wrong.
     slowed: float = 0.65  # Flow below this share of the window's mean motion is mostly the past.
     aligned: float = 0.2  # The correlation of the window's two warped halves that noise seldom reaches,
     lead: float = 0.12  # and its lead over zero motion that noisy pixels and flicker do not reach.

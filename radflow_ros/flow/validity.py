@@ -41,7 +41,7 @@ def validity(window: Window, fields: Fields, evidence: Alignment, speeds: Speeds
     confidence, correlation, lead = (resized(each, shape)[0] for each in (fields.confidence, *evidence[1:]))
 
     wanted = (speed >= speeds[0] * window.span_ns) & (speed <= speeds[1] * window.span_ns)
-    confident = wanted & (confidence > 0.5) & (speed >= np.maximum(sigma, TUNING.slowed * travel))
+    confident = wanted & (confidence > TUNING.confident) & (speed >= np.maximum(sigma, TUNING.slowed * travel))
     aligned = correlation > TUNING.aligned
     moving = confident & aligned & (lead > TUNING.lead)
     weight = counts * moving

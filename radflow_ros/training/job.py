@@ -12,13 +12,12 @@ from typing import Any
 from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation.report import report
 from radflow_ros.files import replacing
-from radflow_ros.resources import MODELS
+from radflow_ros.resources import MODEL_NAMES, MODELS
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.comparison import compared
 from radflow_ros.training.data import Data, chances
 from radflow_ros.training.export import export
 from radflow_ros.training.networks.catalogue import DEFAULT, own_name
-from radflow_ros.training.networks.refiner import SIZES
 from radflow_ros.training.recipe import Recipe, merged, validated
 from radflow_ros.training.store import HELD_OUT, discard_windows, stored_windows
 from radflow_ros.training.team import Team, assembled
@@ -67,7 +66,7 @@ def resume_run(out: Path, changes: Mapping[str, Any] = {}) -> str | None:
 
 
 def _shipped(network: str) -> Path:
-    return MODELS / (network if network in SIZES else DEFAULT) / WEIGHTS
+    return MODELS / (network if network in MODEL_NAMES else DEFAULT) / WEIGHTS
 
 
 def _claim(out: Path) -> None:

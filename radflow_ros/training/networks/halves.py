@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from radflow_ros.flow.grid import AnyGrid, bin_times
 from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered, levelled
+from radflow_ros.training.networks.layers import constants
 
 
 class Halves(nn.Module):
@@ -20,7 +21,7 @@ class Halves(nn.Module):
     def __init__(self, grid: AnyGrid) -> None:
         super().__init__()
         self.channels = (grid.bins + 1) // 2
-        self.register_buffer("share", torch.tensor(bin_times(grid)[1])[:, None, None], persistent=False)
+        constants(self, share=bin_times(grid)[1][:, None, None])
 
     def forward(self, voxel: Tensor) -> Tensor:
         voxel = levelled(filtered(voxel / self.share, BLUR, BLUR))

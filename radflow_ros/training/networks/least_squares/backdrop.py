@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from radflow_ros.flow.grid import AnyGrid
 from radflow_ros.training.networks.lattice import FIELD
-from radflow_ros.training.networks.layers import softmax
+from radflow_ros.training.networks.layers import constants, softmax
 from radflow_ros.training.networks.least_squares.tables import QUIET, RIDGE, step_units
 from radflow_ros.training.networks.quadratic import Quadratic
 
@@ -42,8 +42,7 @@ class Backdrop(nn.Module):
         super().__init__()
         self.unit = GAIN * float(step_units(grid)[0, 0])
         self.over_voters, self.over_field = Quadratic(VOTERS, RIDGE), Quadratic(FIELD, RIDGE)
-        self.register_buffer("shifts", torch.tensor(SHIFTS)[:, :, None, None], persistent=False)
-        self.register_buffer("districts", functional.one_hot(torch.tensor(DISTRICTS)).float(), persistent=False)
+        constants(self, shifts=SHIFTS[:, :, None, None], districts=functional.one_hot(torch.tensor(DISTRICTS)))
 
     def forward(self, products: Tensor, motion: Tensor) -> tuple[Tensor, Tensor]:
         xx, xy, yy, x, y, weight = self.voters(products, motion)

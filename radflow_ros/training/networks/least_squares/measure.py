@@ -9,6 +9,7 @@ from torch.nn import functional
 from radflow_ros.flow.grid import PITCH, AnyGrid, Grid, bin_times
 from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered, halved, read, resized
 from radflow_ros.training.networks.lattice import FIELD, LATTICE
+from radflow_ros.training.networks.layers import constants
 from radflow_ros.training.networks.least_squares.backdrop import Backdrop
 from radflow_ros.training.networks.least_squares.rivals import Leads
 from radflow_ros.training.networks.least_squares.tables import (
@@ -40,9 +41,7 @@ class Measure(nn.Module):
         names = "tau", "share", "basis", "centres", "across_rings", "scale", "across_sectors"
         rings = ring_tables(grid) if isinstance(grid, Grid) else ()
         tables = *bin_times(grid), time_basis(grid), cell_centres(LATTICE), *rings
-        for name, table in zip(names, tables, strict=False):
-            self.register_buffer(name, torch.as_tensor(table), persistent=False)
-        self.register_buffer("cells", torch.tensor(LATTICE[::-1]).float()[:, None, None], persistent=False)
+        constants(self, **dict(zip(names, tables, strict=False)), cells=torch.tensor(LATTICE[::-1])[:, None, None])
 
     def forward(self, voxel: Tensor, motion: Tensor, extent: Tensor) -> Tensor:
         """(batch, sum(MEASURES), *FIELD)."""

@@ -13,7 +13,7 @@ from radflow_ros.flow.grid import PITCH
 from radflow_ros.training.networks.cycle_heads import CycleHeads
 from radflow_ros.training.networks.estimate import Estimate, Inputs, Network
 from radflow_ros.training.networks.lattice import LATTICE
-from radflow_ros.training.networks.layers import Reduced, channels, convolution, quiet_head, softmax
+from radflow_ros.training.networks.layers import Reduced, channels, constants, convolution, quiet_head, softmax
 from radflow_ros.training.networks.least_squares.measure import Measure
 from radflow_ros.training.networks.least_squares.rivals import Contest
 from radflow_ros.training.networks.least_squares.solve import Solve
@@ -65,10 +65,9 @@ class LeastSquares(Network):
         self.head = quiet_head(widths[0], sum(HEADS))
         self.contest = Contest(widths[0])
         self.cycle = CycleHeads(widths[0]) if architecture.heads == 4 else None
-        constants = {"cells": LATTICE[::-1], "scale_weights": SCALE_WEIGHTS, "candidate_odds": CANDIDATE_ODDS}
-        for name, values in constants.items():
-            self.register_buffer(name, torch.tensor(values).float()[:, None, None], persistent=False)
-        self.register_buffer("step_units", torch.tensor(step_units(grid))[:, :, None, None], persistent=False)
+        tables = {"cells": LATTICE[::-1], "scale_weights": SCALE_WEIGHTS, "candidate_odds": CANDIDATE_ODDS}
+        constants(self, **{name: torch.tensor(values)[:, None, None] for name, values in tables.items()})
+        constants(self, step_units=step_units(grid)[:, :, None, None])
 
     def forward(self, inputs: Inputs) -> Estimate:
         voxel, prior, extent, _ = inputs

@@ -12,7 +12,7 @@ from torch.nn import functional
 from radflow_ros.flow.grid import AnyGrid, bin_times
 from radflow_ros.training.networks.filters import BLUR, filtered
 from radflow_ros.training.networks.lattice import FIELD, LATTICE
-from radflow_ros.training.networks.layers import quiet_head, softmax
+from radflow_ros.training.networks.layers import constants, quiet_head, softmax
 from radflow_ros.training.networks.least_squares.tables import DISTINCT, FAINT, PATCH, RIVALS
 
 COUNT = len(RIVALS)
@@ -44,8 +44,7 @@ class Leads(nn.Module):
             "corners": PATCH * (np.indices(FIELD)[::-1, None, None] + 1) + 0.5,
             "patch": down * STRIDE + across,
         }
-        for name, table in tables.items():
-            self.register_buffer(name, torch.tensor(table, dtype=torch.float32), persistent=False)
+        constants(self, **tables)
 
     def forward(self, straight: Tensor, motion: Tensor, backdrop: Tensor) -> Tensor:
         """`straight` is (batch, bins, *LATTICE). Each patch is read at the whole cell nearest to its path."""

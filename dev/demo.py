@@ -16,11 +16,11 @@ from sensor_msgs.msg import Image
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S
-from radflow_ros.events.timeline import GAP_NS
-from radflow_ros.files import replacing
-from radflow_ros.nodes.child import started
-from radflow_ros.nodes.process import ros_node
+from radflow_ros.events.timestamp_filter import GAP_NS
+from radflow_ros.io.writers.atomic import replacing
 from radflow_ros.render.video import VideoWriter
+from radflow_ros.ros.child import started
+from radflow_ros.ros.process import ros_node
 
 OUT = Path("out")
 VIDEO, STILL, DRIVE = OUT / "demo.mp4", OUT / "demo.png", OUT / "drive.h5"

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from radflow_ros import FlowEstimator, Settings
+from radflow_ros.io.writers.recording_file import write_recording
 from radflow_ros.simulation.clip import Clip
-from radflow_ros.simulation.recording_file import write_recording
 from radflow_ros.simulation.rigid import wander
 from radflow_ros.simulation.sensor import SensorModel
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from radflow_ros import FlowEstimator, FlowResult, Settings
-from radflow_ros.evaluation.outcome import Table
-from radflow_ros.evaluation.sigma_calibration import calibration, calibration_tables
-from radflow_ros.evaluation.suite import suite
-from radflow_ros.flow.backend import load_model
+from radflow_ros.datasets.suite import suite
+from radflow_ros.evaluation.metrics.sigma_calibration import calibration, calibration_tables
+from radflow_ros.evaluation.reports.results import Table
 from radflow_ros.flow.grid import r_max
+from radflow_ros.flow.model.backend import load_model
 from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.clips import drive, steady
 from radflow_ros.simulation.composer import SceneMix

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from radflow_ros import Events, FlowEstimator, FlowResult, Settings, open_events
-from radflow_ros.evaluation.clips import evaluate_clips, load_clip
-from radflow_ros.evaluation.displacement import lengths
-from radflow_ros.evaluation.outcome import Table
+from radflow_ros.datasets.displacement import lengths
+from radflow_ros.evaluation.evaluated_model import EvaluatedModel
+from radflow_ros.evaluation.protocols.clips import evaluate_clips, load_clip
 from radflow_ros.evaluation.replay import feed
-from radflow_ros.evaluation.subject import Subject
-from radflow_ros.flow.backend import load_model
+from radflow_ros.evaluation.reports.results import Table
+from radflow_ros.flow.model.backend import load_model
 from radflow_ros.flow.tuning import TUNING
 from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.clips import drive
@@ -148,7 +148,7 @@ def creeping() -> float:
 
 
 def real_clips() -> float:
-    return evaluate_clips(Subject(SETTINGS), FOLDER / "data").figures["relative_error"]
+    return evaluate_clips(EvaluatedModel(SETTINGS), FOLDER / "data").figures["relative_error"]
 
 
 def board() -> float:

@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from radflow_ros.events.batch import Events
     from radflow_ros.flow.estimator import FlowEstimator
     from radflow_ros.flow.result import FlowResult
+    from radflow_ros.io.readers.formats import open_events
     from radflow_ros.settings import Settings
-    from radflow_ros.sources.files import open_events
 
 __all__ = ["Events", "FlowEstimator", "FlowResult", "RadflowError", "Settings", "open_events"]
 
@@ -20,7 +20,7 @@ _HOMES = {
     "FlowResult": "flow.result",
     "RadflowError": "errors",
     "Settings": "settings",
-    "open_events": "sources.files",
+    "open_events": "io.readers.formats",
 }
 
 

@@ -11,12 +11,12 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from radflow_ros.benchmark.offline import estimator as speed
+from radflow_ros.benchmark.offline.decoders import decoding_table
 from radflow_ros.cli.recording_options import add_recording_options, open_recording
 from radflow_ros.errors import RadflowError
-from radflow_ros.evaluation import speed
-from radflow_ros.evaluation.decoding_speed import decoding_table
-from radflow_ros.evaluation.outcome import Cell, Table
-from radflow_ros.evaluation.streams import MOST_EVENTS, SIZES, Stream, recorded_stream, simulated_stream
+from radflow_ros.evaluation.reports.results import Cell, Table
+from radflow_ros.evaluation.timing import MOST_EVENTS, SIZES, Stream, recorded_stream, simulated_stream
 from radflow_ros.events.batch import Size
 from radflow_ros.settings import NodeSettings
 
@@ -122,14 +122,14 @@ def _streams(args: argparse.Namespace, parts: tuple[str, ...]) -> Iterator[tuple
 
 def _live(args: argparse.Namespace, case: _Case, stream: Stream, settings: NodeSettings) -> Table:
     # Imported here, so that the other parts need no ROS.
-    from radflow_ros.nodes.benchmark import measure
-    from radflow_ros.nodes.benchmark_report import report
-    from radflow_ros.nodes.tape import plain_tape, soak_tape
+    from radflow_ros.benchmark.live.measurement import measure
+    from radflow_ros.benchmark.live.packet_sequence import plain_sequence, soak_sequence
+    from radflow_ros.benchmark.live.report import report
 
     arguments, stalled = ["--ros-args"], args.stalled or case.stalled
     for name in _PARAMETERS:  # ROS reads each as YAML.
         arguments += ["-p", f"{name}:={json.dumps(getattr(settings, name), ensure_ascii=False)}"]
-    tape, seconds = (soak_tape(stream), 60 * args.soak) if args.soak else (plain_tape(stream), args.seconds)
-    rows = report(measure(tape, seconds, [*arguments, *args.ros_args], stalled))
+    sequence, seconds = (soak_sequence(stream), 60 * args.soak) if args.soak else (plain_sequence(stream), args.seconds)
+    rows = report(measure(sequence, seconds, [*arguments, *args.ros_args], stalled))
     title = f"The live node: {stream.title}, rate {settings.rate:g}, output scale {settings.output_scale:g}"
     return Table(title + ", beside a stalled subscriber" * stalled, ["", "measured"], list(rows.items()))

@@ -8,22 +8,22 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from radflow_ros.cli.recording_options import add_recording_options, open_recording
+from radflow_ros.datasets.dsec import submission_sequences, training_sequences
+from radflow_ros.datasets.mvsec.presets import DEFAULT_PRESET, PRESETS
+from radflow_ros.datasets.mvsec.sequence import MvsecSequence
 from radflow_ros.errors import RadflowError
-from radflow_ros.evaluation.clips import evaluate_clips
-from radflow_ros.evaluation.dsec import submission_sequences, training_sequences
-from radflow_ros.evaluation.dsec_score import evaluate_dsec, write_submission
-from radflow_ros.evaluation.label_free import evaluate_recording
-from radflow_ros.evaluation.mvsec import MvsecSequence
-from radflow_ros.evaluation.mvsec_presets import DEFAULT_PRESET, PRESETS
-from radflow_ros.evaluation.mvsec_score import evaluate_mvsec
-from radflow_ros.evaluation.outcome import Outcome
-from radflow_ros.evaluation.report import report
-from radflow_ros.evaluation.simulated import evaluate_simulated
-from radflow_ros.evaluation.subject import Subject
-from radflow_ros.files import refuse_overwriting, replacing
+from radflow_ros.evaluation.evaluated_model import EvaluatedModel
+from radflow_ros.evaluation.protocols.clips import evaluate_clips
+from radflow_ros.evaluation.protocols.dsec import evaluate_dsec, write_submission
+from radflow_ros.evaluation.protocols.label_free import evaluate_recording
+from radflow_ros.evaluation.protocols.mvsec import evaluate_mvsec
+from radflow_ros.evaluation.protocols.simulated import evaluate_simulated
+from radflow_ros.evaluation.reports.page import report
+from radflow_ros.evaluation.reports.results import Results
+from radflow_ros.io.writers.atomic import refuse_overwriting, replacing
 from radflow_ros.settings import Settings
 
-Job = Callable[[argparse.Namespace], Outcome]
+Job = Callable[[argparse.Namespace], Results]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,15 +74,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.report:
         _check_output(args, "report", (".html", ".htm"))
-    outcome = None
+    results = None
     try:
         with replacing(args.report) if args.report else nullcontext() as scratch:
-            outcome = args.job(args)
+            results = args.job(args)
             if scratch:
-                scratch.write_bytes(report(outcome))
+                scratch.write_bytes(report(results))
     finally:  # A full disk must not cost the figures, nor a closed pipe the report.
-        if outcome:
-            print(outcome.json() if args.json else outcome.text())
+        if results:
+            print(results.json() if args.json else results.text())
 
 
 def _path(text: str) -> Path:
@@ -96,35 +96,35 @@ def _check_output(args: argparse.Namespace, option: str, suffixes: tuple[str, ..
     refuse_overwriting(output, [path for name, path in vars(args).items() if isinstance(path, Path) and name != option])
 
 
-def _subject(args: argparse.Namespace) -> Subject:
+def _evaluated(args: argparse.Namespace) -> EvaluatedModel:
     settings = Settings(model=str(args.model or ""), device=args.device)
-    return Subject(settings, dis=args.baseline == "dis", pictures=args.report is not None)
+    return EvaluatedModel(settings, dis=args.baseline == "dis", pictures=args.report is not None)
 
 
-def _mvsec(args: argparse.Namespace) -> Outcome:
+def _mvsec(args: argparse.Namespace) -> Results:
     with MvsecSequence(args.data, args.truth, args.dt, PRESETS[args.preset], args.sequence, args.whole) as sequence:
-        return evaluate_mvsec(_subject(args), sequence)
+        return evaluate_mvsec(_evaluated(args), sequence)
 
 
-def _dsec(args: argparse.Namespace) -> Outcome:
+def _dsec(args: argparse.Namespace) -> Results:
     if args.submission is None:
         sequences = training_sequences(args.events, args.flow)
-        return evaluate_dsec(_subject(args), sequences)
+        return evaluate_dsec(_evaluated(args), sequences)
     if args.report or args.baseline:
         raise RadflowError("the test set has no ground truth to compare with: leave out --report and --baseline")
     _check_output(args, "submission", (".zip",))
     sequences = submission_sequences(args.events, args.flow or args.events)
-    return write_submission(_subject(args), sequences, args.submission)
+    return write_submission(_evaluated(args), sequences, args.submission)
 
 
-def _recording(args: argparse.Namespace) -> Outcome:
+def _recording(args: argparse.Namespace) -> Results:
     with open_recording(args) as recording:
-        return evaluate_recording(_subject(args), recording, args.window_events)
+        return evaluate_recording(_evaluated(args), recording, args.window_events)
 
 
-def _simulated(args: argparse.Namespace) -> Outcome:
-    return evaluate_simulated(_subject(args), args.quick)
+def _simulated(args: argparse.Namespace) -> Results:
+    return evaluate_simulated(_evaluated(args), args.quick)
 
 
-def _clips(args: argparse.Namespace) -> Outcome:
-    return evaluate_clips(_subject(args), args.folder)
+def _clips(args: argparse.Namespace) -> Results:
+    return evaluate_clips(_evaluated(args), args.folder)

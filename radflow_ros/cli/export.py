@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.flow.model_file import fp16_twin
+from radflow_ros.flow.model.file import fp16_twin
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     # Imported here, so that --help works without torch.
     from radflow_ros.training.checkpoint import Checkpoint
-    from radflow_ros.training.export import export, on_fine_grid
+    from radflow_ros.training.export.graph import export, on_fine_grid
 
     output = args.output or args.weights.with_name(f"{args.grid or 'model'}.onnx")
     if output.suffix != ".onnx":

@@ -16,19 +16,19 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from radflow_ros.cli.recording_options import add_recording_options, open_recording
 from radflow_ros.errors import RadflowError
-from radflow_ros.files import refuse_overwriting
-from radflow_ros.flow.backend import model_path
 from radflow_ros.flow.estimator import FlowEstimator
-from radflow_ros.flow.flow_file import FlowFile, writing_flow
+from radflow_ros.flow.model.backend import model_path
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.motion.calibration import calibration_path, load_calibration
-from radflow_ros.motion.camera import Camera
-from radflow_ros.motion.tracks import Tracker
-from radflow_ros.motion.twist import TwistEstimator
+from radflow_ros.io.recording import Recording
+from radflow_ros.io.writers.atomic import refuse_overwriting
+from radflow_ros.io.writers.flow_file import FlowFile, writing_flow
+from radflow_ros.odometry.calibration import calibration_path, load_calibration
+from radflow_ros.odometry.camera import Camera
+from radflow_ros.odometry.tracking.tracker import Tracker
+from radflow_ros.odometry.twist.estimator import TwistEstimator
 from radflow_ros.render.preview import Preview, draw_tracks
 from radflow_ros.render.video import VideoWriter
 from radflow_ros.settings import Settings
-from radflow_ros.sources.recording import Recording
 
 log = logging.getLogger(__name__)
 

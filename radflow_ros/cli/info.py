@@ -8,8 +8,8 @@ from tqdm import tqdm
 
 from radflow_ros.cli.recording_options import add_recording_options, open_recording
 from radflow_ros.events.batch import NS_PER_S
-from radflow_ros.sources.recording import Recording
-from radflow_ros.sources.summary import PEAK_PERIOD_NS, Summary
+from radflow_ros.io.recording import Recording
+from radflow_ros.io.summary import PEAK_PERIOD_NS, Summary
 
 _HOT_PIXELS_LISTED = 5
 

@@ -47,7 +47,7 @@ def play(argv: Sequence[str] | None = None) -> None:
 
 
 def flow_node() -> None:
-    _guarded("flow_node", lambda: _imported_quickly("radflow_ros.nodes.flow_node").main())
+    _guarded("flow_node", lambda: _imported_quickly("radflow_ros.ros.flow_node.node").main())
 
 
 def _imported_quickly(name: str) -> ModuleType:

@@ -6,8 +6,8 @@ import argparse
 
 from radflow_ros.cli.recording_options import add_recording_options, open_recording
 from radflow_ros.errors import RadflowError
-from radflow_ros.sources.files import open_camera
-from radflow_ros.sources.recording import Recording
+from radflow_ros.io.readers.formats import open_camera
+from radflow_ros.io.recording import Recording
 
 _SPEEDS = (0.001, 100.0)
 _FILE_OPTIONS = ("input", "topic", "start", "duration", "time_unit", "columns", "size", "speed")
@@ -28,8 +28,8 @@ def run(args: argparse.Namespace) -> None:
         raise RadflowError(f"--speed must be between {_SPEEDS[0]:g} and {_SPEEDS[1]:g}, not {speed:g}")
     with _open(args) as recording:
         # Imported here, so that --help and a wrong path need no ROS.
-        from radflow_ros.nodes.player import Player
-        from radflow_ros.nodes.process import ending_quietly, ros_node
+        from radflow_ros.ros.player.node import Player
+        from radflow_ros.ros.process import ending_quietly, ros_node
 
         with ending_quietly(), ros_node("radflow_player", args.ros_args) as node:
             player = Player(node, args.ros_args, recording)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Size, checked_size
-from radflow_ros.sources.files import open_events
-from radflow_ros.sources.recording import Recording
+from radflow_ros.io.readers.formats import open_events
+from radflow_ros.io.recording import Recording
 
 READING_OPTIONS = ("size", "topic", "start", "duration", "time_unit", "columns")
 

@@ -12,9 +12,9 @@ from tqdm import tqdm
 from radflow_ros.cli.recording_options import sensor_size
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S, Events
+from radflow_ros.io.writers.recording_file import write_recording
 from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.clips import drive, steady
-from radflow_ros.simulation.recording_file import write_recording
 
 MAX_FRAMES = 1_000_000
 

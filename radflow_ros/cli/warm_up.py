@@ -9,15 +9,15 @@ from tempfile import TemporaryDirectory
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.flow.estimator import FlowEstimator
+from radflow_ros.io.codecs.messages import warm_up as warm_up_decoders
+from radflow_ros.io.readers.formats import open_events
+from radflow_ros.io.summary import Summary
 from radflow_ros.kernels.cache import cache_folder
 from radflow_ros.kernels.jit import unsaved
-from radflow_ros.motion.warm_up import warm_up as warm_up_odometry
+from radflow_ros.odometry.warm_up import warm_up as warm_up_odometry
 from radflow_ros.render.preview import warm_up as warm_up_preview
 from radflow_ros.settings import Settings
 from radflow_ros.simulation.clips import steady
-from radflow_ros.sources.files import open_events
-from radflow_ros.sources.messages import warm_up as warm_up_decoders
-from radflow_ros.sources.summary import Summary
 
 log = logging.getLogger(__name__)
 

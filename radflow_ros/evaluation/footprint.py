@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from radflow_ros.evaluation.speed import timed_estimates
-from radflow_ros.evaluation.streams import simulated_stream
+from radflow_ros.evaluation.timing import simulated_stream, timed_estimates
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.settings import Settings
 

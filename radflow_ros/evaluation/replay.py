@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from radflow_ros.events.batch import NS_PER_S, Events, Size
-from radflow_ros.events.timeline import Stretch, Timeline
+from radflow_ros.events.timestamp_filter import Segment, TimestampFilter
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.flow.result import FlowResult
 
@@ -17,12 +17,12 @@ LEAD_IN_NS = NS_PER_S  # The estimator runs at least this long before an interva
 _PUSHED_AT_ONCE = 20_000  # events. A push holds all the estimates that it brings due.
 
 
-def stretches(batches: Iterable[Events], size: Size) -> Iterator[Stretch]:
+def segments(batches: Iterable[Events], size: Size) -> Iterator[Segment]:
     """In time order, except at a restart."""
-    timeline = Timeline(size)
+    timestamps = TimestampFilter(size)
     for events in batches:
-        yield from timeline.admit(events)
-    yield from timeline.flush()
+        yield from timestamps.admit(events)
+    yield from timestamps.flush()
 
 
 def feed(estimator: FlowEstimator, events: Events) -> FlowResult | None:
@@ -36,7 +36,7 @@ def feed(estimator: FlowEstimator, events: Events) -> FlowResult | None:
 class Replay:
     def __init__(self, batches: Iterable[Events], estimator: FlowEstimator) -> None:
         self._estimator = estimator
-        self._batches = _forwards(stretches(batches, estimator.size))
+        self._batches = _forwards(segments(batches, estimator.size))
         self._ahead = Events.empty()  # read, but not yet given to the estimator
         self._recent: list[Events] = []  # given to it, and not older than the last interval's start
         self._first_ns: int | None = None
@@ -72,7 +72,7 @@ class Replay:
                 self._first_ns = int(batch.t[0])
 
 
-def _forwards(source: Iterator[Stretch]) -> Iterator[Events]:
+def _forwards(source: Iterator[Segment]) -> Iterator[Events]:
     """Ground truth has one clock, so after a jump back nothing counts until time has caught up."""
     newest_ns = None
     for events, restart in source:

@@ -13,9 +13,9 @@ import numpy as np
 
 from radflow_ros.events.batch import NS_PER_S, Events, Size, checked_size
 from radflow_ros.events.buffer import RingBuffer
-from radflow_ros.events.timeline import Stretch, Timeline
-from radflow_ros.flow.backend import load_model
-from radflow_ros.flow.model import Model
+from radflow_ros.events.timestamp_filter import Segment, TimestampFilter
+from radflow_ros.flow.model.backend import load_model
+from radflow_ros.flow.model.iteration import Model
 from radflow_ros.flow.pipeline import Pipeline
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.flow.temporal import TemporalFilter
@@ -37,9 +37,9 @@ class FlowEstimator:
         self.device, self.precision = self._model.device, self._model.precision
         self.due = False  # An estimate has come due since the last call of `estimate`.
         self.due_ns: int | None = None  # when the next estimate is due, on the events' clock
-        self._timeline = Timeline(self.size)
-        self._drops = self._timeline.drops
-        self._arrived: deque[Stretch] = deque()  # Waits here while an estimate reads the buffer.
+        self._timestamps = TimestampFilter(self.size)
+        self._drops = self._timestamps.drops
+        self._arrived: deque[Segment] = deque()  # Waits here while an estimate reads the buffer.
         self._busy = threading.Lock()  # guards all that follows
         self._buffer = RingBuffer(BUFFER_EVENTS)
         self._windows = Windows(self.size, self._buffer, self.settings.max_window_events)
@@ -57,29 +57,29 @@ class FlowEstimator:
 
         They are the same however the events are cut into batches.
         """
-        results = deque(self._replay(self._timeline.admit(events)))
+        results = deque(self._replay(self._timestamps.admit(events)))
         # Handing them over one by one frees the images of each before those of the next are made.
         return (results.popleft() for _ in range(len(results)))
 
     def flush(self) -> FlowResult | None:
         """An estimate that ends at the newest event, or None if there are no events since the last estimate."""
-        self._arrived.extend(self._timeline.flush())
+        self._arrived.extend(self._timestamps.flush())
         return self.estimate()
 
     def estimate_at(self, t_ns: int) -> FlowResult:
         """An estimate that ends exactly at `t_ns`. Push all events up to that time first, and no later one."""
-        self._arrived.extend(self._timeline.flush())
+        self._arrived.extend(self._timestamps.flush())
         with self._busy:
             self._take_arrivals()
             return self._estimate(t_ns)
 
     def add(self, events: Events) -> None:
         """Only buffers, and never waits for an estimate."""
-        for stretch in self._timeline.admit(events):
-            self._arrived.append(stretch)
-            if stretch.restart or self.due_ns is None:
-                self.due_ns = int(stretch.events.t[0]) + self._period_ns
-            if (newest_ns := int(stretch.events.t[-1])) >= self.due_ns:
+        for segment in self._timestamps.admit(events):
+            self._arrived.append(segment)
+            if segment.restart or self.due_ns is None:
+                self.due_ns = int(segment.events.t[0]) + self._period_ns
+            if (newest_ns := int(segment.events.t[-1])) >= self.due_ns:
                 self.due_ns = self._first_tick(self.due_ns, newest_ns + 1)
                 self.due = True
             self.due_ns = min(self.due_ns, newest_ns + self._period_ns)  # The rate may have been raised.
@@ -99,8 +99,8 @@ class FlowEstimator:
     def reset(self) -> None:
         """Forget all events. Call it on the thread that adds them."""
         with self._busy:
-            self._timeline = Timeline(self.size)
-            self._timeline.drops = self._drops
+            self._timestamps = TimestampFilter(self.size)
+            self._timestamps.drops = self._drops
             self._arrived.clear()
             self.due_ns, self.due = None, False
             self._restart()
@@ -121,14 +121,14 @@ class FlowEstimator:
     def _first_tick(self, tick_ns: int, earliest_ns: int) -> int:
         return tick_ns - (tick_ns - earliest_ns) // self._period_ns * self._period_ns
 
-    def _replay(self, stretches: list[Stretch]) -> Iterator[FlowResult]:
-        for stretch in stretches:
-            events = stretch.events
-            if stretch.restart:
+    def _replay(self, segments: list[Segment]) -> Iterator[FlowResult]:
+        for segment in segments:
+            events = segment.events
+            if segment.restart:
                 if self._unreported:
                     yield self._estimate(self._buffer.newest_ns)
                 self._restart()
-            if stretch.restart or self.due_ns is None:
+            if segment.restart or self.due_ns is None:
                 self.due_ns = int(events.t[0]) + self._period_ns
             while (before := int(events.t.searchsorted(self.due_ns, "right"))) < len(events):
                 self._store(events[:before])
@@ -140,10 +140,10 @@ class FlowEstimator:
 
     def _take_arrivals(self) -> None:
         for _ in range(len(self._arrived)):
-            stretch = self._arrived.popleft()
-            if stretch.restart:
+            segment = self._arrived.popleft()
+            if segment.restart:
                 self._restart()
-            self._store(stretch.events)
+            self._store(segment.events)
 
     def _store(self, events: Events) -> None:
         self._buffer.append(events)

@@ -51,7 +51,7 @@ class Search:
         before, motion = last.window, last.fields.motion
         elapsed = (end_ns - before.end_ns) / before.span_ns
         # A window never grows into older events, which may not fit.
-        span_ns = self._windows.allowed(end_ns, before.span_ns * min(_stretch(last), 1 + elapsed, 2))
+        span_ns = self._windows.allowed(end_ns, before.span_ns * min(_segment(last), 1 + elapsed, 2))
         prior = advected(motion, motion * np.float32(min(elapsed, 2))) * np.float32(span_ns / before.span_ns)
         fit = self._fit(end_ns, span_ns, prior, 1, speeds)
         return self._refitted(fit, speeds) if elapsed > 1 else fit
@@ -79,7 +79,7 @@ class Search:
         if not fit:
             return None
         end_ns, old_ns = fit.window.end_ns, fit.window.span_ns
-        span_ns = self._windows.allowed(end_ns, old_ns * min(_stretch(fit), 4))
+        span_ns = self._windows.allowed(end_ns, old_ns * min(_segment(fit), 4))
         if abs(math.log(span_ns / old_ns)) < math.log(TUNING.refit):
             return fit
         return _better(self._fit(end_ns, span_ns, fit.fields.motion * np.float32(span_ns / old_ns), 2, speeds), fit)
@@ -104,6 +104,6 @@ def _better(incumbent: Fit | None, challenger: Fit | None) -> Fit | None:
     return challenger if TUNING.better * share(challenger) > share(incumbent) else incumbent
 
 
-def _stretch(fit: Fit) -> float:
+def _segment(fit: Fit) -> float:
     """How many times as long the window should have been."""
     return min(aim / max(travel, 1e-6) for aim, travel in zip(TUNING.travel, fit.validity.travel, strict=True))

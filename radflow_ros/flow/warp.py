@@ -1,6 +1,7 @@
 """Motion compensation on a CPU: from the voxel and the prior to the warped moments.
 
-`training/networks/warp.py` has the same steps as a graph, which GPUs run. ONNX Runtime's GridSample is slow on a CPU.
+GPUs run the same steps as a graph, from `training/networks/refiner/warp.py`. On a CPU, ONNX Runtime's GridSample is
+too slow for that.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Size
-from radflow_ros.files import replacing
+from radflow_ros.io.writers.atomic import replacing
 
 _CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 

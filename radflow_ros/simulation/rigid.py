@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from radflow_ros.events.batch import Size
-from radflow_ros.motion.camera import Camera
+from radflow_ros.odometry.camera import Camera
 from radflow_ros.simulation import textures
 from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.scene import Array, Layer, Scene

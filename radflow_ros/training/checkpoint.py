@@ -11,8 +11,8 @@ from typing import Any, Literal
 import torch
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.files import replacing
 from radflow_ros.flow.grid import grid_kind
+from radflow_ros.io.writers.atomic import replacing
 from radflow_ros.training.networks.catalogue import Architecture
 from radflow_ros.training.networks.estimate import Network
 from radflow_ros.training.upgrades import upgraded

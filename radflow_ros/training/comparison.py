@@ -8,17 +8,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from radflow_ros.evaluation.outcome import Cell, Outcome, Table, Trace
-from radflow_ros.evaluation.pictures import Picture, without_truth
-from radflow_ros.evaluation.sharpness import fwl, rsat
-from radflow_ros.evaluation.subject import LABELS, OURS
+from radflow_ros.evaluation.evaluated_model import LABELS, OURS
+from radflow_ros.evaluation.metrics.sharpness import fwl, rsat
+from radflow_ros.evaluation.reports.pictures import Picture, without_truth
+from radflow_ros.evaluation.reports.results import Cell, Results, Table, Trace
 from radflow_ros.events.batch import NS_PER_S
-from radflow_ros.training.batches import Batcher
+from radflow_ros.training.data.batches import Batcher
+from radflow_ros.training.data.samples import sample
+from radflow_ros.training.data.windows import Window
 from radflow_ros.training.networks.estimate import Network
 from radflow_ros.training.networks.filters import resized
-from radflow_ros.training.samples import sample
 from radflow_ros.training.validation import MEANINGS, Validation, reported
-from radflow_ros.training.windows import Window
 
 MOST_WINDOWS, PICTURED = 100, 3
 HELD_OUT_MEANINGS = {"fwl": "FWL (higher is better)", "rsat": "RSAT (lower is better)"}
@@ -28,7 +28,7 @@ Figures = dict[str, float]
 
 def compared(
     before: Network, after: Network, batcher: Batcher, held_out: list[Path], validation: Validation
-) -> Outcome:
+) -> Results:
     """Its title is the verdict."""
     networks, paths = {"before": before, "after": after}, held_out[:: -(-len(held_out) // MOST_WINDOWS)]
     figures, pictures = {}, {}
@@ -51,7 +51,7 @@ def compared(
         "simulated": "random scenes and sensors with exact truth, which training does not draw",
         "caution": "FWL and RSAT need no truth, but reward much what training itself does",
     }
-    return Outcome(
+    return Results(
         verdict(figures["before"], figures["after"]), {**figures, "worse": faults}, protocol, tables, [trace]
     )
 

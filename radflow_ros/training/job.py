@@ -10,17 +10,17 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.evaluation.report import report
-from radflow_ros.files import replacing
+from radflow_ros.evaluation.reports.page import report
+from radflow_ros.io.writers.atomic import replacing
 from radflow_ros.resources import MODEL_NAMES, MODELS
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.comparison import compared
-from radflow_ros.training.data import Data, chances
-from radflow_ros.training.export import export
+from radflow_ros.training.data.mixture import Data, chances
+from radflow_ros.training.data.store import HELD_OUT, discard_windows, stored_windows
+from radflow_ros.training.distributed import Distributed, assembled
+from radflow_ros.training.export.graph import export
 from radflow_ros.training.networks.catalogue import DEFAULT, own_name
 from radflow_ros.training.recipe import Recipe, merged, validated
-from radflow_ros.training.store import HELD_OUT, discard_windows, stored_windows
-from radflow_ros.training.team import Team, assembled
 from radflow_ros.training.trainer import CHECKPOINT, Trainer
 from radflow_ros.training.validation import Validation
 
@@ -45,9 +45,9 @@ def start_run(recipe: Recipe, out: Path, weights: Path | None = None, expected: 
     elif recipe.held_out:
         raise RadflowError("held_out compares with the first weights: give --weights, or set `start: shipped`")
     chances(recipe)
-    with assembled() as team:
-        team.by_first(lambda: _claim(out))
-        return _run(recipe, out, team, start)
+    with assembled() as distributed:
+        distributed.by_first(lambda: _claim(out))
+        return _run(recipe, out, distributed, start)
 
 
 def resume_run(out: Path, changes: Mapping[str, Any] = {}) -> str | None:
@@ -61,8 +61,8 @@ def resume_run(out: Path, changes: Mapping[str, Any] = {}) -> str | None:
     recipe, asked = (validated(Recipe, merged(keys, part), "recipe", "see --help") for part in ({}, changes))
     if differing := [key for key in changes if getattr(asked, key) != getattr(recipe, key)]:
         raise RadflowError(f"a resumed run keeps its own {differing[0]}: leave that out, or start anew with --weights")
-    with assembled() as team:
-        return _run(recipe, out, team, start)
+    with assembled() as distributed:
+        return _run(recipe, out, distributed, start)
 
 
 def _shipped(network: str) -> Path:
@@ -79,30 +79,32 @@ def _claim(out: Path) -> None:
         raise RadflowError(f"cannot write in the folder {out} ({error.strerror}): give another --out") from error
 
 
-def _run(recipe: Recipe, out: Path, team: Team, start: Checkpoint | None) -> str | None:
+def _run(recipe: Recipe, out: Path, distributed: Distributed, start: Checkpoint | None) -> str | None:
     resuming = bool(start and start.run)
-    stored = team.by_first(lambda: stored_windows(recipe, out, resuming))
-    trainer = Trainer(recipe, Data(recipe, stored), out, team, start)
-    if not team.leads:
+    stored = distributed.by_first(lambda: stored_windows(recipe, out, resuming))
+    trainer = Trainer(recipe, Data(recipe, stored), out, distributed, start)
+    if not distributed.leads:
         trainer.run()
         return None
     if start and recipe.held_out and not resuming:
         start.save(out / BEFORE)
     sources = ", ".join(f"{share:.0%} {name.replace('_', ' ')}" for name, share in chances(recipe).items())
     count = sum(parameter.numel() for parameter in trainer.network.parameters())
-    log.info("training %s (%s parameters) on %s, from %s", recipe.network.name, f"{count:,}", team.device, sources)
+    log.info(
+        "training %s (%s parameters) on %s, from %s", recipe.network.name, f"{count:,}", distributed.device, sources
+    )
     validation = Validation(recipe.validation_windows, trainer.batcher)
     trained = trainer.run(validation)
     trained.save(out / WEIGHTS)
     export(trained, out / MODEL)
     summary = None
     if recipe.held_out:
-        before = Checkpoint.load(out / BEFORE).network().to(team.device)
-        outcome = compared(before, trainer.network, trainer.batcher, stored[HELD_OUT], validation)
+        before = Checkpoint.load(out / BEFORE).network().to(distributed.device)
+        results = compared(before, trainer.network, trainer.batcher, stored[HELD_OUT], validation)
         with replacing(out / REPORT) as page, replacing(out / FIGURES) as figures:
-            page.write_bytes(report(outcome))
-            figures.write_text(outcome.json())
-        summary = f"{outcome.text()}\npictures: {out / REPORT}"
+            page.write_bytes(report(results))
+            figures.write_text(results.json())
+        summary = f"{results.text()}\npictures: {out / REPORT}"
     discard_windows(out)
     log.info("wrote %s", out / MODEL)
     return summary

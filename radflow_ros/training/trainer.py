@@ -12,19 +12,19 @@ import torch
 from torch import Tensor
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.training.batches import Batch, Batcher
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.data import Data
+from radflow_ros.training.data.batches import Batch, Batcher
+from radflow_ros.training.data.mixture import Data
+from radflow_ros.training.data.pool import Pool
+from radflow_ros.training.data.samples import Labels, sample
+from radflow_ros.training.distributed import Distributed
 from radflow_ros.training.losses.label_free import label_free_losses
 from radflow_ros.training.losses.supervised import supervised_losses
 from radflow_ros.training.monitor import Monitor
 from radflow_ros.training.networks.estimate import Estimate
 from radflow_ros.training.networks.layers import Reduced
-from radflow_ros.training.pool import Pool
 from radflow_ros.training.recipe import Recipe
-from radflow_ros.training.samples import Labels, sample
 from radflow_ros.training.schedules import SCHEDULES
-from radflow_ros.training.team import Team
 from radflow_ros.training.validation import Validation
 
 CHECKPOINT = "checkpoint.pt"
@@ -37,18 +37,20 @@ def mixed_type(precision: str, device: torch.device) -> torch.dtype | None:
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, data: Data, out: Path, team: Team, start: Checkpoint | None = None) -> None:
+    def __init__(
+        self, recipe: Recipe, data: Data, out: Path, distributed: Distributed, start: Checkpoint | None = None
+    ) -> None:
         """`start` gives the first weights; if it holds a run's state, that run goes on."""
-        self.recipe, self.data, self.out, self.team = recipe, data, out, team
+        self.recipe, self.data, self.out, self.distributed = recipe, data, out, distributed
         torch.manual_seed(recipe.seed)
-        self.network = (start.network(recipe.network.heads) if start else recipe.network.build()).to(team.device)
-        mixed = mixed_type(recipe.precision, team.device)
+        self.network = (start.network(recipe.network.heads) if start else recipe.network.build()).to(distributed.device)
+        mixed = mixed_type(recipe.precision, distributed.device)
         for part in self.network.modules():
             if isinstance(part, Reduced):
                 part.mixed = mixed
-        self.scaler = torch.amp.GradScaler(team.device.type, enabled=mixed == torch.float16)
+        self.scaler = torch.amp.GradScaler(distributed.device.type, enabled=mixed == torch.float16)
         self.optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=recipe.weight_decay, fused=True)
-        self.batcher = Batcher(self.network, recipe.network.voxel_grid, team.device)
+        self.batcher = Batcher(self.network, recipe.network.voxel_grid, distributed.device)
         self.earlier_runs = start.history if start else []
         self.pools, self.steps, self.seconds = 0, 0, 0.0
         self.figures: dict[str, float] = {}
@@ -58,7 +60,7 @@ class Trainer:
             self.figures = own["validation"]
             self.optimiser.load_state_dict(start.run["optimiser"])
             self.scaler.load_state_dict(start.run.get("scaler") or self.scaler.state_dict())
-        self._shared = team.shared(self.network)
+        self._shared = distributed.shared(self.network)
         self._clock = time.process_time if recipe.clock == "cpu" else time.monotonic
         self._next_save = 0.0
 
@@ -69,21 +71,21 @@ class Trainer:
 
     def run(self, validation: Validation | None = None) -> Checkpoint:
         every = self.recipe.validate_every
-        with Monitor(self.out, self.steps, self.progress, self.team.leads) as monitor:
+        with Monitor(self.out, self.steps, self.progress, self.distributed.leads) as monitor:
             while self.progress < 1:
                 validations = self.steps // every
                 monitor.losses(self._learn_from_pool(monitor), self.steps)
                 if validation and (self.steps // every > validations or self.progress == 1):
                     self.figures = validation(self.network)
                     monitor.validation(self.figures, validation.picture(self.network), self.steps)
-                if self.team.leads and (time.monotonic() >= self._next_save or self.progress == 1):
+                if self.distributed.leads and (time.monotonic() >= self._next_save or self.progress == 1):
                     began = time.monotonic()
                     self._checkpoint(with_run=True).save(self.out / CHECKPOINT)
                     self._next_save = began + (time.monotonic() - began) / SAVING_SHARE
         return self._checkpoint(with_run=False)
 
     def _learn_from_pool(self, monitor: Monitor) -> dict[str, float]:
-        recipe, began, number = self.recipe, self._clock() - self.seconds, self.pools + self.team.rank
+        recipe, began, number = self.recipe, self._clock() - self.seconds, self.pools + self.distributed.rank
         rng = np.random.default_rng([recipe.seed, number])
         pool = Pool([sample(window, self.batcher.grid) for window in self.data.windows(number, rng)], self.batcher, rng)
         losses = defaultdict(list)
@@ -94,11 +96,11 @@ class Trainer:
                 losses[name].append(value)
             if "prior" in self.network.INPUTS:
                 pool.remember(estimate.motion)
-            self.steps, self.seconds = self.steps + 1, self.team.largest(self._clock() - began)
+            self.steps, self.seconds = self.steps + 1, self.distributed.largest(self._clock() - began)
             monitor.advance(self.progress)
             if self.progress == 1:
                 break
-        self.pools += self.team.size
+        self.pools += self.distributed.size
         return {name: float(np.mean(values)) for name, values in losses.items()}
 
     def _learn(self, estimate: Estimate, batch: Batch) -> dict[str, float]:
@@ -110,7 +112,7 @@ class Trainer:
         scaler.unscale_(self.optimiser)
         norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip or math.inf, foreach=True)
         # In FP16 a gradient overflows now and then by design: the scaler skips that step.
-        if self.team.largest(not (loss.isfinite() and (norm.isfinite() or scaler.is_enabled()))):
+        if self.distributed.largest(not (loss.isfinite() and (norm.isfinite() or scaler.is_enabled()))):
             raise self._diverged()
         rate = recipe.learning_rate * SCHEDULES[recipe.schedule](self.progress, recipe.warm_up)
         self.optimiser.param_groups[0]["lr"] = rate
@@ -122,7 +124,7 @@ class Trainer:
 
     def _losses(self, estimate: Estimate, batch: Batch) -> dict[str, Tensor]:
         # A place that is not a number must not reach the losses, which index by it.
-        if self.team.largest(not estimate.motion.isfinite().all()):
+        if self.distributed.largest(not estimate.motion.isfinite().all()):
             raise self._diverged()
         terms: dict[str, Tensor] = {}
         for rows, target in batch.targets:

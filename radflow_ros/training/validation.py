@@ -12,12 +12,12 @@ from torch import Tensor
 from radflow_ros.flow.grid import PITCH, Floats
 from radflow_ros.simulation.composer import SceneMix
 from radflow_ros.simulation.random_scenes import random_clip
-from radflow_ros.training.batches import Batcher
+from radflow_ros.training.data.batches import Batcher
+from radflow_ros.training.data.samples import Labels, Sample, sample
+from radflow_ros.training.data.simulated import simulated_window
 from radflow_ros.training.losses.supervised import at_labels, lengths
 from radflow_ros.training.networks.estimate import Network
 from radflow_ros.training.pictures import flow_strip
-from radflow_ros.training.samples import Labels, Sample, sample
-from radflow_ros.training.simulated import simulated_window
 
 SERIES = 0  # Training's series of scenes start at 1.
 MIXES = {"camera": SceneMix(objects=0, still=0, abrupt=0, depth=0), "objects": SceneMix(objects=1, still=0, abrupt=0)}

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from benchmark_files import T_OFFSET, evaluate, refusal, write_dsec_events, write_dsec_flow
 
-from radflow_ros.evaluation.dsec import flow_png, training_sequences
-from radflow_ros.evaluation.dsec_score import pixel_sums
-from radflow_ros.evaluation.rectification import Rectification
+from radflow_ros.datasets.dsec import flow_png, training_sequences
+from radflow_ros.datasets.rectification import Rectification
+from radflow_ros.evaluation.protocols.dsec import pixel_sums
 from radflow_ros.simulation.clips import steady
 
 SIZE, SHIFT = (200, 150), (120, -50)

@@ -8,9 +8,9 @@ import pytest
 from benchmark_files import evaluate, noise, refusal
 
 from radflow_ros.cli.main import main
+from radflow_ros.datasets.suite import KINDS, suite
+from radflow_ros.evaluation.evaluated_model import EvaluatedModel
 from radflow_ros.evaluation.replay import Replay
-from radflow_ros.evaluation.subject import Subject
-from radflow_ros.evaluation.suite import KINDS, suite
 from radflow_ros.events.batch import Events
 from radflow_ros.simulation.clips import steady
 
@@ -65,9 +65,9 @@ def test_the_shipped_model_on_the_whole_suite(capsys):
 
 def test_the_suite_is_fixed_and_its_valid_pixels_are_those_of_default_settings():
     case, same = (next(case for case in cases if case.kind == "sparse") for cases in (suite(), suite(quick=True)))
-    events, subject, size = case.clip.events(), Subject(), case.clip.size
+    events, evaluated, size = case.clip.events(), EvaluatedModel(), case.clip.size
     assert np.array_equal(events.t, same.clip.events().t)
-    dense, default = (Replay([events], subject.estimator(size, on)).over(*case.spans[0])[0] for on in (True, False))
+    dense, default = (Replay([events], evaluated.estimator(size, on)).over(*case.spans[0])[0] for on in (True, False))
     valid = np.isfinite(default.flow[events.y, events.x, 0])
     assert 0 < valid.mean() < 1 and np.mean(dense.sample(events.x, events.y)[2] != valid) < 0.005
 

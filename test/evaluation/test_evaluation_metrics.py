@@ -7,13 +7,13 @@ from benchmark_files import noise
 from hypothesis import given
 from hypothesis import strategies as st
 
+from radflow_ros.datasets.displacement import displacement, pixel_grid
 from radflow_ros.evaluation.dis import dis_flow
-from radflow_ros.evaluation.displacement import displacement, pixel_grid
-from radflow_ros.evaluation.outcome import Trace
+from radflow_ros.evaluation.evaluated_model import EvaluatedModel
+from radflow_ros.evaluation.metrics.sharpness import fwl, rsat
+from radflow_ros.evaluation.metrics.sigma_calibration import calibration
 from radflow_ros.evaluation.replay import Replay
-from radflow_ros.evaluation.sharpness import fwl, rsat
-from radflow_ros.evaluation.sigma_calibration import calibration
-from radflow_ros.evaluation.subject import Subject
+from radflow_ros.evaluation.reports.results import Trace
 from radflow_ros.events.batch import Events
 from radflow_ros.simulation.clips import steady
 
@@ -21,8 +21,8 @@ SIZE, MS = (128, 96), 1_000_000
 
 
 @pytest.fixture(scope="module")
-def subject():
-    return Subject()
+def evaluated():
+    return EvaluatedModel()
 
 
 @pytest.fixture(scope="module")
@@ -38,12 +38,12 @@ def test_displacement_starts_from_the_pixels_at_the_intervals_start(rate):
     assert np.abs(moved - z * (np.exp(rate / 10) - 1))[8:-8, 8:-8].max() < 0.015
 
 
-def test_nan_counts_as_zero_flow(subject):
+def test_nan_counts_as_zero_flow(evaluated):
     unknown, events = np.full((96, 128, 2), np.nan, np.float32), noise(SIZE, 0.1, 500)
     assert not displacement(unknown, MS).any()
     assert fwl(events, unknown) == rsat(events, unknown) == 1
-    result, _ = Replay([], subject.estimator(SIZE, dense=False)).over(0, MS)
-    assert np.isnan(result.flow).all() and not subject.flows(result)["radflow"].any()
+    result, _ = Replay([], evaluated.estimator(SIZE, dense=False)).over(0, MS)
+    assert np.isnan(result.flow).all() and not evaluated.flows(result)["radflow"].any()
 
 
 @given(st.integers(0, 10**6))
@@ -69,22 +69,22 @@ def test_dis_finds_a_shift_and_takes_any_size(moving):
         assert np.isfinite(dis_flow(noise(size, 0.1, 200), size, 100 * MS, 90 * MS)).sum() == 2 * size[0] * size[1]
 
 
-def test_an_estimate_ends_at_the_interval_and_sees_nothing_later(subject, moving):
+def test_an_estimate_ends_at_the_interval_and_sees_nothing_later(evaluated, moving):
     end_ns = 100 * MS + 123
     past, future = moving[moving.t <= end_ns], moving[moving.t > end_ns]
     mirrored = Events.joined([past, Events.of(future.t, SIZE[0] - 1 - future.x, future.y, future.p)])
     in_pieces = [moving[i : i + 777] for i in range(0, len(moving), 777)]
     (one, recent), *others = (
-        Replay(batches, subject.estimator(SIZE)).over(80 * MS, end_ns) for batches in ([past], [mirrored], in_pieces)
+        Replay(batches, evaluated.estimator(SIZE)).over(80 * MS, end_ns) for batches in ([past], [mirrored], in_pieces)
     )
     assert one.t_ns == end_ns and np.median(one.flow, (0, 1)) == pytest.approx((100, 50), abs=12)
     assert np.array_equal(recent.t, past.t[(past.t >= 80 * MS) & (past.t < end_ns)])
     assert all(np.array_equal(one.flow, other.flow) and len(events) == len(recent) for other, events in others)
 
 
-def test_replay_skips_to_its_lead_in_and_outlasts_a_repeat(subject, moving, caplog):
+def test_replay_skips_to_its_lead_in_and_outlasts_a_repeat(evaluated, moving, caplog):
     late = Events.of(moving.t + 9000 * MS, moving.x, moving.y, moving.p)
-    replay = Replay([moving, late[late.t < 9080 * MS], late], subject.estimator(SIZE))
+    replay = Replay([moving, late[late.t < 9080 * MS], late], evaluated.estimator(SIZE))
     result, recent = replay.over(9050 * MS, 9120 * MS)
     assert np.median(result.flow, (0, 1)) == pytest.approx((100, 50), abs=12) and "jumps back" in caplog.text
     assert len(recent) == pytest.approx(np.sum((late.t >= 9050 * MS) & (late.t < 9120 * MS)), abs=5)

@@ -6,10 +6,10 @@ import pytest
 from bag_writing import MVSEC_PERIOD_NS, write_mvsec_bag
 from benchmark_files import UNIX, evaluate, noise, refusal, write_mvsec_data, write_mvsec_truth
 
-from radflow_ros.evaluation.mvsec import MvsecSequence
-from radflow_ros.evaluation.mvsec_presets import PRESETS
-from radflow_ros.evaluation.mvsec_score import sample_errors
-from radflow_ros.evaluation.mvsec_truth import MvsecTruth
+from radflow_ros.datasets.mvsec.presets import PRESETS
+from radflow_ros.datasets.mvsec.sequence import MvsecSequence
+from radflow_ros.datasets.mvsec.truth import MvsecTruth
+from radflow_ros.evaluation.protocols.mvsec import sample_errors
 from radflow_ros.events.batch import Events
 from radflow_ros.simulation.clips import steady
 

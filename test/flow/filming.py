@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from radflow_ros import FlowEstimator, Settings
-from radflow_ros.flow.backend import load_model
+from radflow_ros.flow.model.backend import load_model
 from radflow_ros.simulation import textures
 from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.poses import placement

@@ -9,11 +9,11 @@ import pytest
 from filming import SIZE, estimates, sliding
 
 from radflow_ros import FlowEstimator, RadflowError, Settings
-from radflow_ros.flow import backend
-from radflow_ros.flow.backend import load_model, select_backend
 from radflow_ros.flow.grid import Grid
-from radflow_ros.flow.model import Model
-from radflow_ros.flow.model_file import read_model
+from radflow_ros.flow.model import backend
+from radflow_ros.flow.model.backend import load_model, select_backend
+from radflow_ros.flow.model.file import read_model
+from radflow_ros.flow.model.iteration import Model
 from radflow_ros.resources import MODELS
 
 SMALL = MODELS / "small"

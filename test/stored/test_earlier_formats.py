@@ -11,17 +11,17 @@ import torch
 from radflow_ros import FlowEstimator, Settings
 from radflow_ros.cli.main import main
 from radflow_ros.flow.grid import Grid
-from radflow_ros.flow.model import Model
+from radflow_ros.flow.model.iteration import Model
 from radflow_ros.simulation.clips import passing
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.export import on_fine_grid
+from radflow_ros.training.data.samples import sample
+from radflow_ros.training.data.simulated import simulated_window
+from radflow_ros.training.export.graph import on_fine_grid
 from radflow_ros.training.job import resume_run
 from radflow_ros.training.networks.estimate import Inputs
 from radflow_ros.training.networks.filters import resized
 from radflow_ros.training.networks.lattice import FIELD
 from radflow_ros.training.networks.least_squares.tables import FINE
-from radflow_ros.training.samples import sample
-from radflow_ros.training.simulated import simulated_window
 
 CLIP = passing((160, 120), 0.1)
 

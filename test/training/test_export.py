@@ -13,17 +13,17 @@ from onnx import TensorProto
 from radflow_ros.cli.main import main
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.flow.grid import Grid
-from radflow_ros.flow.model import Model
-from radflow_ros.flow.model_file import OUTPUTS, fp16_twin, read_model
+from radflow_ros.flow.model.file import OUTPUTS, fp16_twin, read_model
+from radflow_ros.flow.model.iteration import Model
 from radflow_ros.resources import MODELS
 from radflow_ros.settings import Settings
 from radflow_ros.simulation.clips import steady
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.export import export
+from radflow_ros.training.data.samples import sample
+from radflow_ros.training.data.simulated import simulated_window
+from radflow_ros.training.export.graph import export
 from radflow_ros.training.networks.catalogue import NETWORKS, Architecture
 from radflow_ros.training.networks.estimate import Inputs
-from radflow_ros.training.samples import sample
-from radflow_ros.training.simulated import simulated_window
 
 CLIP = steady((160, 120), 0.1, shift=(45, -30))
 FP32, FP16, BOOL = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL

@@ -10,20 +10,20 @@ from radflow_ros.flow.grid import CartesianGrid, Grid
 from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.resources import MODELS
 from radflow_ros.simulation.clips import steady
-from radflow_ros.training.batches import Batcher
 from radflow_ros.training.checkpoint import Checkpoint
+from radflow_ros.training.data.batches import Batcher
+from radflow_ros.training.data.samples import sample
+from radflow_ros.training.data.simulated import simulated_window
 from radflow_ros.training.networks.catalogue import NETWORKS, Architecture
 from radflow_ros.training.networks.estimate import Inputs
 from radflow_ros.training.networks.filters import cell_centres, resized
 from radflow_ros.training.networks.lattice import FIELD
+from radflow_ros.training.networks.papers.pwc import cost_volume
+from radflow_ros.training.networks.papers.radial_swin import occlusion
+from radflow_ros.training.networks.papers.raft import Correlation, convex_upsampled
+from radflow_ros.training.networks.papers.swin import Swin, WindowAttention
 from radflow_ros.training.networks.polar import ring_and_angle
-from radflow_ros.training.networks.pwc import cost_volume
-from radflow_ros.training.networks.radial_swin import occlusion
-from radflow_ros.training.networks.raft import Correlation, convex_upsampled
-from radflow_ros.training.networks.swin import Swin, WindowAttention
 from radflow_ros.training.recipe import load_recipe
-from radflow_ros.training.samples import sample
-from radflow_ros.training.simulated import simulated_window
 
 CPU = torch.device("cpu")
 EXTENT = torch.tensor([[1.6, 1.2]])

@@ -6,6 +6,9 @@ import torch
 
 from radflow_ros.events.batch import Events
 from radflow_ros.simulation.clips import steady
+from radflow_ros.training.data.samples import EVIDENCE, Evidence, flipped, sample
+from radflow_ros.training.data.simulated import simulated_window
+from radflow_ros.training.data.windows import Window
 from radflow_ros.training.losses.alignment import pyramid
 from radflow_ros.training.losses.auxiliary import collapse, photometric, smoothness, temporal
 from radflow_ros.training.losses.label_free import label_free_losses
@@ -17,9 +20,6 @@ from radflow_ros.training.networks.filters import cell_centres, resized
 from radflow_ros.training.networks.lattice import FIELD, LATTICE
 from radflow_ros.training.networks.polar import Tessellation, field_places
 from radflow_ros.training.recipe import Radial, load_recipe
-from radflow_ros.training.samples import EVIDENCE, Evidence, flipped, sample
-from radflow_ros.training.simulated import simulated_window
-from radflow_ros.training.windows import Window
 
 SIZE, SECONDS = (346, 260), 0.1
 MOTIONS = {"shift": {"shift": (100, -65)}, "zoom": {"zoom": 1.0}, "turn": {"turn": -1.0}}

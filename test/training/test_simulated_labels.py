@@ -7,7 +7,7 @@ from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.clips import steady
 from radflow_ros.simulation.poses import placement
 from radflow_ros.simulation.scene import Layer, Scene
-from radflow_ros.training import simulated
+from radflow_ros.training.data import simulated
 
 SIZE = (160, 128)
 

@@ -3,9 +3,10 @@ import json
 import pytest
 
 from radflow_ros.cli.main import main
+from radflow_ros.datasets import suite
 from radflow_ros.errors import RadflowError
-from radflow_ros.evaluation import simulated, suite
-from radflow_ros.training.study import STUDIES, load_study
+from radflow_ros.evaluation.protocols import simulated
+from radflow_ros.training.studies.study import STUDIES, load_study
 
 STUDY = """
 title: A <b>small</b> study

@@ -14,10 +14,10 @@ from radflow_ros.cli.main import main
 from radflow_ros.errors import RadflowError
 from radflow_ros.training import job, trainer
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.data import Data
+from radflow_ros.training.data.mixture import Data
+from radflow_ros.training.distributed import Distributed
 from radflow_ros.training.recipe import load_recipe
 from radflow_ros.training.schedules import SCHEDULES
-from radflow_ros.training.team import Team
 from radflow_ros.training.trainer import Trainer
 
 TINY = "{base: smoke, steps: 6, pool: 2, visits: 2, validation_windows: 1}"
@@ -25,7 +25,8 @@ TINY = "{base: smoke, steps: 6, pool: 2, visits: 2, validation_windows: 1}"
 COMMAND = """
 import os, sys, torch
 from radflow_ros.cli.main import train
-from radflow_ros.training import job, trainer
+from radflow_ros.training import job
+from radflow_ros.training import trainer
 job.export = lambda *_: None
 run = trainer.Trainer.run
 def run_and_keep(self, *arguments):
@@ -60,7 +61,7 @@ def same_weights(first, second):
 
 def trainer_for(recipe, out, **changes):
     recipe = load_recipe(recipe, **changes)
-    return Trainer(recipe, Data(recipe, {}), out, Team(torch.device("cpu")))
+    return Trainer(recipe, Data(recipe, {}), out, Distributed(torch.device("cpu")))
 
 
 def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path):

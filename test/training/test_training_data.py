@@ -11,26 +11,26 @@ from bag_writing import write_mvsec_bag
 from evaluation.benchmark_files import UNIX, write_dsec_events, write_dsec_flow, write_mvsec_data, write_mvsec_truth
 
 from radflow_ros.cli.main import main
+from radflow_ros.datasets.displacement import pixel_grid
 from radflow_ros.errors import RadflowError
-from radflow_ros.evaluation.displacement import pixel_grid
 from radflow_ros.events.batch import Events
 from radflow_ros.flow.grid import CartesianGrid, Grid
+from radflow_ros.io.readers.formats import open_events
+from radflow_ros.io.readers.frames import Frame, grey_frames
+from radflow_ros.io.writers.recording_file import write_recording
 from radflow_ros.simulation.clips import steady
-from radflow_ros.simulation.recording_file import write_recording
-from radflow_ros.sources.files import open_events
-from radflow_ros.sources.frames import Frame, grey_frames
 from radflow_ros.training import job
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.comparison import verdict
-from radflow_ros.training.data import Data
-from radflow_ros.training.ground_truth import dsec_windows, mvsec_windows
+from radflow_ros.training.data.ground_truth import dsec_windows, mvsec_windows
+from radflow_ros.training.data.mixture import Data
+from radflow_ros.training.data.recorded import recorded_windows
+from radflow_ros.training.data.samples import Labels, flipped, sample
+from radflow_ros.training.data.simulated import simulated_window
+from radflow_ros.training.data.windows import LABELS, Window, label_places
 from radflow_ros.training.losses.supervised import supervised_losses
 from radflow_ros.training.networks.estimate import Estimate
 from radflow_ros.training.recipe import DsecFolders, MvsecFiles, RecordingFile, load_recipe
-from radflow_ros.training.recorded import recorded_windows
-from radflow_ros.training.samples import Labels, flipped, sample
-from radflow_ros.training.simulated import simulated_window
-from radflow_ros.training.windows import LABELS, Window, label_places
 
 SIZE, SHIFT = (128, 96), (60.0, -30.0)
 FRAME_SECONDS = np.arange(16) * 0.025

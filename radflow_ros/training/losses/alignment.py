@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from radflow_ros.flow.grid import bin_times
+from radflow_ros.training.data.samples import EVIDENCE
 from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered, halved, resized
-from radflow_ros.training.samples import EVIDENCE
 
 BACKGROUND = 16  # cells
 TAU, SHARE = map(torch.from_numpy, bin_times(EVIDENCE))

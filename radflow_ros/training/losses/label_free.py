@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
+from radflow_ros.training.data.samples import Evidence
 from radflow_ros.training.losses.alignment import pyramid
 from radflow_ros.training.losses.auxiliary import collapse, photometric, smoothness, temporal
 from radflow_ros.training.losses.radial import RadialLoss
@@ -13,7 +14,6 @@ from radflow_ros.training.networks.estimate import Estimate
 from radflow_ros.training.networks.filters import resized
 from radflow_ros.training.networks.lattice import FIELD
 from radflow_ros.training.recipe import Recipe
-from radflow_ros.training.samples import Evidence
 
 
 def label_free_losses(estimate: Estimate, evidence: Evidence, extent: Tensor, recipe: Recipe) -> dict[str, Tensor]:

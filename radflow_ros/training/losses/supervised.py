@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from radflow_ros.flow.grid import PITCH
+from radflow_ros.training.data.samples import Labels
 from radflow_ros.training.networks.estimate import Estimate
 from radflow_ros.training.networks.filters import read
-from radflow_ros.training.samples import Labels
 
 EMPTY_WEIGHT = 0.03  # of a place without new events, against the mean
 SURPRISE = 12  # Past this many sigmas an error pulls no harder, or one window could upset a run.

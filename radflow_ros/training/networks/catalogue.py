@@ -11,10 +11,10 @@ from radflow_ros.flow.grid import AnyGrid, CartesianGrid, Grid
 from radflow_ros.training.networks.estimate import Network
 from radflow_ros.training.networks.least_squares.network import LeastSquares
 from radflow_ros.training.networks.least_squares.tables import SECTOR_STRIDES
-from radflow_ros.training.networks.pwc import IrrPwc, Pwc
-from radflow_ros.training.networks.radial_swin import RadialSwin
-from radflow_ros.training.networks.raft import Raft
-from radflow_ros.training.networks.refiner import SIZES, Refiner
+from radflow_ros.training.networks.papers.pwc import IrrPwc, Pwc
+from radflow_ros.training.networks.papers.radial_swin import RadialSwin
+from radflow_ros.training.networks.papers.raft import Raft
+from radflow_ros.training.networks.refiner.network import SIZES, Refiner
 
 # Each with the grid that it reads unless told otherwise.
 NETWORKS: dict[str, tuple[Callable[[Architecture], Network], AnyGrid]] = {

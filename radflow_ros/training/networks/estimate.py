@@ -1,4 +1,4 @@
-"""What an iteration of any network takes and returns. `flow/model_file.py` has the same for the exported graph."""
+"""What an iteration of any network takes and returns. `flow/model/file.py` has the same for the exported graph."""
 
 from typing import ClassVar, NamedTuple
 

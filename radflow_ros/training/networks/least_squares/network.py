@@ -14,8 +14,8 @@ from radflow_ros.training.networks.cycle_heads import CycleHeads
 from radflow_ros.training.networks.estimate import Estimate, Inputs, Network
 from radflow_ros.training.networks.lattice import LATTICE
 from radflow_ros.training.networks.layers import Reduced, channels, constants, convolution, quiet_head, softmax
-from radflow_ros.training.networks.least_squares.measure import Measure
-from radflow_ros.training.networks.least_squares.rivals import Contest
+from radflow_ros.training.networks.least_squares.candidates import Contest
+from radflow_ros.training.networks.least_squares.motion_features import Measure
 from radflow_ros.training.networks.least_squares.solve import Solve
 from radflow_ros.training.networks.least_squares.tables import (
     CANDIDATE_ODDS,

@@ -1,0 +1,1 @@
+"""What `radflow bench` measures."""

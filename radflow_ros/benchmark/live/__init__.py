@@ -1,0 +1,1 @@
+"""The real node's rate, latency and load, over DDS."""

@@ -1,0 +1,1 @@
+"""The speed of the estimator and the decoders, without ROS."""

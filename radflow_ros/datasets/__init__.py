@@ -1,0 +1,1 @@
+"""Recordings with ground truth, for evaluation and training alike."""

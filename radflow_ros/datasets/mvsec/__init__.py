@@ -1,0 +1,1 @@
+"""MVSEC's files and protocols."""

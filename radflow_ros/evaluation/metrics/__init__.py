@@ -1,0 +1,1 @@
+"""Measures of flow and of its sigma."""

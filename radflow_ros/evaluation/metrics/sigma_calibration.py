@@ -1,0 +1,60 @@
+"""Whether sigma means what it says: it should be the mean endpoint error of the pixels that carry it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from radflow_ros.evaluation.reports.results import Figures, Table
+
+Values = NDArray[np.float64]
+RANGE = (0, 99)  # percentiles. A handful of pixels would else set the range; they join the last fifth.
+_DIVISIONS = {
+    "by_quantile": "in fifths of the pixels, by rising sigma",
+    "by_range": "in equally wide fifths of its range, up to its 99th percentile",
+}
+
+
+def calibration(sigma: Values, error: Values) -> Figures:
+    """For pixels' sigma and endpoint error, in one unit. A fifth without pixels has NaN for its means."""
+    order = np.argsort(sigma, kind="stable")
+    sigma, error = sigma[order], error[order]
+    quantiles = np.arange(1, 5) * len(sigma) // 5
+    low, high = np.percentile(sigma, RANGE) if len(sigma) else (0, 0)
+    edges = sigma.searchsorted(np.linspace(low, high, 6)[1:-1])
+    return {
+        "by_quantile": _fifths(sigma, error, quantiles),
+        "by_range": _fifths(sigma, error, edges),
+        "error_cut": 1 - _ratio(_mean(error[: quantiles[-1]]), _mean(error)),  # by dropping the least certain fifth
+    }
+
+
+def calibration_tables(figures: Figures) -> list[Table]:
+    cut = f"Dropping the least certain fifth cuts the error by {figures['error_cut']:.1%}."
+    head = ["fifth", "pixels", "mean sigma", "mean error", "error / sigma"]
+    return [
+        Table(
+            f"Sigma, {words}",
+            head,
+            [[number, *fifth.values()] for number, fifth in enumerate(figures[division], 1)],
+            cut if division == "by_quantile" and math.isfinite(figures["error_cut"]) else "",
+        )
+        for division, words in _DIVISIONS.items()
+    ]
+
+
+def _fifths(sigma: Values, error: Values, cuts: NDArray[np.intp]) -> list[Figures]:
+    return [
+        {"pixels": len(said), "sigma": _mean(said), "error": _mean(found), "ratio": _ratio(_mean(found), _mean(said))}
+        for said, found in zip(np.split(sigma, cuts), np.split(error, cuts), strict=True)
+    ]
+
+
+def _mean(values: Values) -> float:
+    return float(values.mean()) if len(values) else math.nan
+
+
+def _ratio(a: float, b: float) -> float:
+    return a / b if b else math.nan

@@ -1,0 +1,1 @@
+"""What `radflow evaluate` runs, one file for each kind of data."""

@@ -1,0 +1,1 @@
+"""The exported network: its file, and running it in ONNX Runtime."""

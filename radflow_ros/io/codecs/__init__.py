@@ -1,0 +1,1 @@
+"""Wire formats: the bytes of messages and sensor streams."""

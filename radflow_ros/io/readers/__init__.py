@@ -1,0 +1,1 @@
+"""Files and attached cameras as recordings."""

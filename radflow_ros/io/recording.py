@@ -1,0 +1,156 @@
+"""What every source of recorded events has in common."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from radflow_ros.errors import RadflowError
+from radflow_ros.events.batch import MAX_SIDE, Events, Size, checked_size
+from radflow_ros.io.limits import MAX_BATCH_EVENTS
+from radflow_ros.io.selection import Selection
+
+log = logging.getLogger(__name__)
+
+ANY_SIZE = (MAX_SIDE, MAX_SIDE)
+_EVENTS_TO_JUDGE_SIZE = 100
+_MAX_WAITING = 100
+
+
+class Companion(NamedTuple):
+    """A message recorded beside the events: IMU, frame or camera info."""
+
+    topic: str
+    type_name: str  # as ROS 2 spells it: "sensor_msgs/msg/Imu"
+    data: bytes  # CDR, also from a ROS 1 bag
+    stamp_ns: int  # its header's
+
+
+class Recording:
+    """A context manager that iterates over batches of events inside the sensor, in recorded order.
+
+    Each iteration starts from the beginning. A reader implements `_read`, and puts what must be closed on `_resources`.
+    """
+
+    def __init__(self, name: str, format_name: str) -> None:
+        self.name = name
+        self.format_name = format_name
+        self.frame_id = ""
+        self.topic: str | None = None
+        self.topics: dict[str, str] = {}  # all of a bag's, with their types
+        self.companions: dict[str, str] = {}  # those that `with_companions` yields
+        self.known_size: Size | None = None
+        self.size_is_inferred = False  # from the layout or the camera's name, so an event outside disproves it
+        self.selection = Selection()
+        self.drops: Counter[str] = Counter()  # by cause, in this iteration
+        self._share_read = 0.0
+        self._warned: set[str] = set()
+        self._resources = ExitStack()
+
+    @property
+    def size(self) -> Size:
+        """(width, height)."""
+        if self.known_size is None:
+            raise RadflowError(f"{self.name} does not state its sensor size: give it with --size WIDTHxHEIGHT")
+        return self.known_size
+
+    @size.setter
+    def size(self, size: Size) -> None:
+        size = checked_size(size)
+        if self.known_size not in (None, size) and not self.size_is_inferred:
+            self.warn("size", "states a sensor of {}x{}; using {}x{} as asked".format(*self.size, *size))
+        self.known_size, self.size_is_inferred = size, False
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1."""
+        return min(1.0, max(self._share_read, self.selection.progress))
+
+    def __iter__(self) -> Iterator[Events]:
+        return (item for item in self._selected(companions=False) if isinstance(item, Events))
+
+    def with_companions(self) -> Iterator[Events | Companion]:
+        """The events, and between them the messages on `companions`, in recorded order."""
+        return self._selected(companions=True)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> Recording:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def warn(self, cause: str, text: str) -> None:
+        """Log once for each cause."""
+        if cause not in self._warned:
+            self._warned.add(cause)
+            log.warning("%s: %s", self.name, text)
+
+    def warn_truncated(self) -> None:
+        self.warn("truncated", "the file is truncated or damaged; reading what is whole")
+
+    def _read(self, companions: bool) -> Iterator[Events | Companion]:
+        """Yield everything from the start, and keep `_share_read` up to date."""
+        raise NotImplementedError
+
+    def _selected(self, companions: bool) -> Iterator[Events | Companion]:
+        self.drops.clear()
+        self._share_read = 0.0
+        self.selection.rewind()
+        is_first = True
+        # Outside the selection, companions wait for the next batch to show whether they belong to it.
+        waiting: deque[Companion] = deque(maxlen=_MAX_WAITING)
+        camera_info: dict[str, Companion] = {}  # It may be recorded only once, long before.
+        for item in self._read(companions):
+            if isinstance(item, Companion):
+                if self.selection.is_open:
+                    yield item
+                elif item.type_name.endswith("/CameraInfo"):
+                    camera_info[item.topic] = item
+                else:
+                    waiting.append(item)
+            elif len(item):
+                events = self.selection.take(self._inside(item, is_first))
+                is_first = False
+                if len(events):
+                    yield from (*camera_info.values(), *waiting)
+                    camera_info.clear()
+                waiting.clear()
+                yield from _bounded(events)
+                if self.selection.is_over:
+                    break
+        yield from _bounded(self.selection.finish())
+        self._share_read = 1.0
+
+    def _inside(self, events: Events, is_first: bool) -> Events:
+        width, height = self.known_size or ANY_SIZE
+        x, y = events.x.view(np.uint16), events.y.view(np.uint16)  # Negative ones become large.
+        if x.max() < width and y.max() < height:
+            return events
+        inside = (x < width) & (y < height)
+        outside = len(events) - int(inside.sum())
+        fault = f"events lie outside {width}x{height} pixels (x reaches {events.x.max()}, y {events.y.max()})"
+        if self.size_is_inferred and outside > 0.01 * len(events):
+            raise RadflowError(f"{self.name}: {fault}: give the sensor's size with --size WIDTHxHEIGHT")
+        if is_first and len(events) >= _EVENTS_TO_JUDGE_SIZE:
+            transposed = x.max() < height and y.max() < width
+            if outside > (0.01 if transposed else 0.5) * len(events):
+                raise RadflowError(f"{self.name}: {fault}: check --size WIDTHxHEIGHT and, for text, --columns")
+        self.warn("outside", f"{fault}; dropping them")
+        self.drops["outside_sensor"] += outside
+        return events[inside]
+
+
+def _bounded(events: Events) -> Iterator[Events]:
+    if len(events) > MAX_BATCH_EVENTS:
+        for start in range(0, len(events), MAX_BATCH_EVENTS):
+            yield Events.joined([events[start : start + MAX_BATCH_EVENTS]])  # a copy, which frees the rest
+    elif len(events):
+        yield events

@@ -1,0 +1,65 @@
+"""The HDF5 file that `radflow flow` writes, one estimate at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from radflow_ros.events.batch import Size
+from radflow_ros.io.writers.atomic import HDF5_COMPRESSION, replacing
+
+FORMAT = "radflow flow"
+FORMAT_VERSION = 1
+
+
+class FlowFile:
+    """Datasets that grow by rows. Get one from `writing_flow`."""
+
+    def __init__(self, file: h5py.File, size: Size, with_motion: bool) -> None:
+        width, height = size
+        self._file = file
+        self._datasets: dict[str, h5py.Dataset] = {}
+        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, width=width, height=height)
+        self._create("flow", (height, width, 2), np.float32, "px/s", "x right, y down, at t_ns; NaN without evidence")
+        self._create("sigma", (height, width), np.float32, "px/s", "expected endpoint error of flow")
+        self._create("t_ns", (), np.int64, "ns", "end of each window, on the recording's clock")
+        self._create("window_ns", (), np.int64, "ns", "length of each window")
+        if with_motion:
+            self._create("omega", (3,), np.float64, "rad/s", "camera's angular velocity, optical frame; NaN if unknown")
+            self._create("omega_covariance", (3, 3), np.float64, "(rad/s)^2", "covariance of omega")
+            self._create("tracks", (4,), np.float64, "px", "rows of frame index, id, x, y; raw pixels")
+
+    def append(self, **rows: ArrayLike) -> None:
+        """Add one row, or a stack of rows, to each dataset named."""
+        for name, values in rows.items():
+            dataset = self._datasets[name]
+            block = np.reshape(values, (-1, *dataset.shape[1:]))
+            end = len(dataset)
+            dataset.resize(end + len(block), axis=0)
+            dataset[end:] = block
+
+    def _create(self, name: str, row: tuple[int, ...], dtype: DTypeLike, unit: str, description: str) -> None:
+        is_image = name in ("flow", "sigma")
+        dataset = self._file.create_dataset(
+            name,
+            (0, *row),
+            dtype,
+            maxshape=(None, *row),
+            chunks=(1 if is_image else 512, *row),
+            track_times=False,
+            **(HDF5_COMPRESSION if is_image else {}),
+        )
+        dataset.attrs.update(units=unit, description=description)
+        self._datasets[name] = dataset
+
+
+@contextmanager
+def writing_flow(path: Path, size: Size, with_motion: bool = False) -> Iterator[FlowFile]:
+    """The file appears, or replaces an earlier one, only when the block ends well."""
+    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+        yield FlowFile(file, size, with_motion)

@@ -1,0 +1,1 @@
+"""Feature tracks from flow and events."""

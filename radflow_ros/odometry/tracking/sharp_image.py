@@ -1,0 +1,129 @@
+"""The newest events, moved along the flow to one instant: an image of edges that tracks can align to."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from radflow_ros.events.batch import NS_PER_S, Events, Size
+from radflow_ros.events.buffer import Columns
+from radflow_ros.flow.result import FlowResult
+from radflow_ros.kernels.bilinear import bilinear, locate
+from radflow_ros.kernels.jit import kernel, shared_kernel
+from radflow_ros.kernels.vectors import LANES, load, multiply_add, store
+from radflow_ros.odometry.camera import Array
+from radflow_ros.odometry.samples import median
+
+F = np.float32
+Image = NDArray[np.float32]
+
+CELL = 12  # The flow is sampled this far apart.
+_TRAVEL = 5.0  # How far back events are taken, in pixels of typical motion. Older ones count less.
+_BLUR = 0.8
+_BLOCK = 512  # events
+
+
+@dataclass(frozen=True)
+class SharpImage:
+    """Lengths are in this image's pixels. Its values are about minus the scene's gradient along the motion."""
+
+    values: Image
+    flow: Image  # (rows, columns, 2) a second, CELL apart from pixel (0, 0)
+    seconds: float  # of motion that it holds
+
+    def segment_rates(self, points: Array) -> NDArray[np.complex128]:
+        """How fast the neighbourhood of each point grows (real part) and turns (imaginary part), a second."""
+        by_x, by_y = (
+            cv2.Sobel(self.flow, -1, dx, dy, scale=1 / (8 * CELL)).view(np.complex64)[..., 0]
+            for dx, dy in ((1, 0), (0, 1))
+        )
+        column, row = np.maximum(np.rint(points / CELL).astype(int), 1).T
+        return (by_x[row, column] - 1j * by_y[row, column]).astype(complex) / 2
+
+
+class Canvas:
+    """Images of the sensor, scaled down to at most so many pixels, so that large sensors cost no more."""
+
+    def __init__(self, size: Size, most_pixels: int) -> None:
+        self.scale = min(math.sqrt(most_pixels / (size[0] * size[1])), 1.0)  # its pixels in one of the sensor's
+        self.size = tuple(max(math.ceil(side * self.scale), 2) for side in size)
+        steps = (np.arange(side // CELL + 2) * CELL / self.scale for side in self.size)
+        self.nodes = np.dstack(np.meshgrid(*steps))  # (rows, columns, 2) sensor pixels, at which it takes the flow
+
+    def draw(self, events: Events, end_ns: int, flow: Image, fade_ns: float = math.inf, step: int = 1) -> Image:
+        """Every `step`-th event, signed, and moved to `end_ns` along `flow`, which is in its own pixels a second.
+
+        Events count the less the older they are, and not at all at `fade_ns`.
+        """
+        image = np.zeros(self.size[::-1], F)
+        columns, planes = (events.t, events.x, events.y, events.p), flow.transpose(2, 0, 1).copy()
+        _splat(columns, step, end_ns, F(NS_PER_S / fade_ns), F(self.scale), planes, image)
+        cv2.GaussianBlur(image, (5, 5), _BLUR, image)
+        return image
+
+
+class Sharpener(Canvas):
+    def __init__(self, size: Size) -> None:
+        super().__init__(size, 100_000)
+
+    def __call__(self, result: FlowResult) -> SharpImage | None:
+        """None if nothing is seen to move."""
+        flow, _, valid = result.sample(*self.nodes.reshape(-1, 2).T)
+        if not valid.any():
+            return None
+        speed = max(median(np.hypot(*flow[valid].T, dtype=float)) * self.scale, 1e-6)
+        span_ns = max(int(min(result.window_ns, _TRAVEL / speed * NS_PER_S)), 1)
+        flow = (flow * self.scale).astype(F, order="C").reshape(self.nodes.shape)
+        events = result.window_events
+        values = self.draw(events[int(events.t.searchsorted(result.t_ns - span_ns)) :], result.t_ns, flow, span_ns)
+        cv2.scaleAdd(cv2.blur(values, (7, 7)), -0.7, values, values)  # Broad shading says little about position.
+        return SharpImage(values, flow, span_ns / NS_PER_S)
+
+
+@kernel
+def _splat(events: Columns, step: int, end_ns: int, fading: F, scale: F, flow: Image, image: Image) -> None:
+    """`flow` is (2, rows, columns). The loops are short, so that all but the first and the last run on vectors."""
+    (t, x, y, p), (height, width), pixels = events, image.shape, image.reshape(-1)
+    work, cells = np.zeros((6, _BLOCK), F), np.zeros(_BLOCK, np.uint32)
+    age, u, v, weight, down, across = work[0], work[1], work[2], work[3], work[4], work[5]
+    for first in range(0, len(t), step * _BLOCK):
+        count = min((len(t) - first + step - 1) // step, _BLOCK)
+        for i in range(count):
+            at = np.uint64(first + i * step)
+            age[i], u[i], v[i], weight[i] = end_ns - t[at], x[at], y[at], p[at]
+        for i in range(count):
+            age[i], u[i], v[i] = age[i] * F(1 / NS_PER_S), u[i] * scale, v[i] * scale
+            weight[i] = (F(2) * weight[i] - F(1)) * (F(1) - age[i] * fading * age[i] * fading)
+        locate(u[:count], v, F(1 / CELL), flow.shape[1], flow.shape[2], cells, down, across)
+        for i in range(0, count, LANES):
+            store(u, i, multiply_add(load(age, i), bilinear(flow, 0, cells, down, across, i), load(u, i)))
+            store(v, i, multiply_add(load(age, i), bilinear(flow, 1, cells, down, across, i), load(v, i)))
+        for i in range(count):
+            weight[i] *= (u[i] >= 0) & (u[i] < F(width - 1)) & (v[i] >= 0) & (v[i] < F(height - 1))
+        locate(u[:count], v, F(1), height, width, cells, down, across)
+        for i in range(count):
+            lower, right, pixel, below = weight[i] * down[i], across[i], cells[i], cells[i] + np.uint32(width)
+            upper = weight[i] - lower
+            pixels[pixel] += upper - upper * right
+            pixels[pixel + np.uint32(1)] += upper * right
+            pixels[below] += lower - lower * right
+            pixels[below + np.uint32(1)] += lower * right
+        cells[:] = 0  # The last vector reads beyond `count`.
+
+
+@shared_kernel
+def read_patch(image: Image, centre: complex, shape: complex, offsets: Image, patch: Image) -> None:
+    """The values at centre + shape · offset, for offsets (2, N). Beyond its borders the image repeats them."""
+    x, y, cos, sin, count = F(centre.real), F(centre.imag), F(shape.real), F(shape.imag), len(patch)
+    work, cells = np.empty((4, count), F), np.empty(count, np.uint32)
+    u, v, down, across, images = work[0], work[1], work[2], work[3], image.reshape(1, *image.shape)
+    for i in range(count):
+        u[i], v[i] = x + cos * offsets[0, i] - sin * offsets[1, i], y + sin * offsets[0, i] + cos * offsets[1, i]
+    locate(u, v, F(1), image.shape[0], image.shape[1], cells, down, across)
+    for start in range(0, count, LANES):
+        i = min(start, count - LANES)
+        store(patch, i, bilinear(images, 0, cells, down, across, i))

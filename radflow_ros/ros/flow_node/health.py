@@ -1,0 +1,102 @@
+"""What went wrong, what was dropped and how long things took. Both of the node's threads write here."""
+
+from __future__ import annotations
+
+import threading
+import time
+import traceback
+from collections import Counter
+from typing import Any, NamedTuple
+
+# The least time between two log lines on the same subject.
+_INCIDENT_SECONDS = 5.0
+_REMARK_SECONDS = 60.0
+
+
+class Problem(NamedTuple):
+    text: str
+    is_error: bool
+
+
+class Period(NamedTuple):
+    """What happened since the last one."""
+
+    seconds: float
+    counts: Counter[str]
+    mean_seconds: dict[str, float]
+    problems: list[Problem]  # also those that came and went
+
+
+class Health:
+    def __init__(self, logger: Any) -> None:
+        self._logger = logger
+        self._lock = threading.Lock()
+        self._standing: dict[str, Problem] = {}
+        self._recent: dict[str, Problem] = {}
+        self._logged_at: dict[str, float] = {}
+        self._counts: Counter[str] = Counter()
+        self._durations: dict[str, tuple[float, int]] = {}
+        self._period_start = time.monotonic()
+
+    def begin(self, evaluated: str, text: str, is_error: bool = False) -> None:
+        """A problem that stands until `end`. It is logged when it begins or changes."""
+        problem = Problem(text, is_error)
+        with self._lock:
+            is_new = self._standing.get(evaluated) != problem
+            self._standing[evaluated] = problem
+        if is_new:
+            self._log(problem)
+
+    def end(self, evaluated: str) -> None:
+        with self._lock:
+            self._standing.pop(evaluated, None)
+
+    def incident(self, evaluated: str, text: str) -> None:
+        """Something that may happen a thousand times a second. It shows in this period, and is logged now and then."""
+        problem = Problem(text, False)
+        with self._lock:
+            self._recent[evaluated] = problem
+        self._log_throttled(evaluated, problem, _INCIDENT_SECONDS)
+
+    def failed(self, evaluated: str, error: Exception) -> None:
+        """A fault of ours. It stands until `end`, shows at least once, and is logged with its traceback."""
+        problem = Problem(f"{evaluated} failed: {error!r}", True)
+        with self._lock:
+            self._standing[evaluated] = self._recent[evaluated] = problem
+        text = "".join([problem.text, "\n", *traceback.format_exception(error)])
+        self._log_throttled(evaluated, Problem(text, True), _INCIDENT_SECONDS)
+
+    def remark(self, evaluated: str, text: str) -> None:
+        """Something that a healthy camera does all day. It is logged now and then, and is no problem."""
+        self._log_throttled(evaluated, Problem(text, False), _REMARK_SECONDS)
+
+    def count(self, name: str, number: int = 1) -> None:
+        with self._lock:
+            self._counts[name] += number
+
+    def took(self, seconds_by_name: dict[str, float]) -> None:
+        with self._lock:
+            for name, seconds in seconds_by_name.items():
+                total, times = self._durations.get(name, (0.0, 0))
+                self._durations[name] = total + seconds, times + 1
+
+    def close_period(self) -> Period:
+        now = time.monotonic()
+        with self._lock:
+            means = {name: total / times for name, (total, times) in self._durations.items()}
+            problems = list({**self._recent, **self._standing}.values())
+            period = Period(now - self._period_start, self._counts, means, problems)
+            self._period_start, self._counts, self._durations, self._recent = now, Counter(), {}, {}
+        return period
+
+    def _log_throttled(self, evaluated: str, problem: Problem, seconds: float) -> None:
+        now = time.monotonic()
+        if evaluated not in self._logged_at or now - self._logged_at[evaluated] >= seconds:
+            self._logged_at[evaluated] = now
+            self._log(problem)
+
+    def _log(self, problem: Problem) -> None:
+        if problem.is_error:  # rclpy ties a severity to the line that logs it.
+            self._logger.error(problem.text)
+        else:
+            self._logger.warning(problem.text)

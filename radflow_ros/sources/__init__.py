@@ -1,1 +1,0 @@
-"""Bytes to events: message decoders and file readers."""

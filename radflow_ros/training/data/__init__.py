@@ -1,0 +1,1 @@
+"""From simulation and recordings to batches of windows."""

@@ -1,0 +1,72 @@
+"""The windows that a run cuts from files. They wait on disk, so memory does not grow with the recordings."""
+
+from __future__ import annotations
+
+import json
+import logging
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from radflow_ros.errors import RadflowError
+from radflow_ros.evaluation.reports.results import progress
+from radflow_ros.io.writers.atomic import replacing
+from radflow_ros.training.data.ground_truth import dsec_windows, mvsec_windows
+from radflow_ros.training.data.mixture import FILE_SOURCES
+from radflow_ros.training.data.recorded import recorded_windows
+from radflow_ros.training.data.windows import Window
+from radflow_ros.training.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+HELD_OUT = "held_out"
+FOLDER = ".radflow-windows"
+
+
+def stored_windows(recipe: Recipe, out: Path, resuming: bool) -> dict[str, list[Path]]:
+    """By source, and HELD_OUT."""
+    folder = out / FOLDER
+    if not any(getattr(recipe, source) for source in FILE_SOURCES):
+        return {}
+    if not (resuming and (folder / "index.json").is_file()):
+        discard_windows(out)
+        folder.mkdir()
+        try:
+            _fill(folder, recipe)
+        except BaseException:
+            discard_windows(out)
+            raise
+    counts = json.loads((folder / "index.json").read_bytes())
+    return {source: [folder / f"{source}-{i}.npz" for i in range(count)] for source, count in counts.items()}
+
+
+def discard_windows(out: Path) -> None:
+    shutil.rmtree(out / FOLDER, ignore_errors=True)
+
+
+def _fill(folder: Path, recipe: Recipe) -> None:
+    counts, with_frames = dict.fromkeys((*FILE_SOURCES, HELD_OUT), 0), 0
+    for source, window in progress(_cut(recipe), "window"):
+        window.save(folder / f"{source}-{counts[source]}.npz")
+        counts[source], with_frames = counts[source] + 1, with_frames + bool(window.frames)
+    for source, count in counts.items():
+        if not count and (recipe.held_out if source == HELD_OUT else getattr(recipe, source)):
+            raise RadflowError(f"the files give no window for {source}: give longer ones, with ground truth that fits")
+    found = ", ".join(f"{count} {source.replace('_', ' ')}" for source, count in counts.items() if count)
+    log.info("windows: %s; %d have grey frames", found, with_frames)
+    with replacing(folder / "index.json") as scratch:
+        scratch.write_text(json.dumps(counts))
+
+
+def _cut(recipe: Recipe) -> Iterator[tuple[str, Window]]:
+    most = recipe.windows_per_file
+    for file in recipe.recordings:
+        log.info("reading %s", file.path)
+        for is_held, window in recorded_windows(file, most, recipe.held_out):
+            yield HELD_OUT if is_held else "recordings", window
+    for files in recipe.mvsec:
+        log.info("reading %s", files.data)
+        yield from (("mvsec", window) for window in mvsec_windows(files, recipe.intervals, most))
+    for folders in recipe.dsec:
+        log.info("reading %s", folders.events)
+        yield from (("dsec", window) for window in dsec_windows(folders, recipe.intervals, most))

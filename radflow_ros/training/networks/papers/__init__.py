@@ -1,0 +1,1 @@
+"""The published networks that the two papers use."""

@@ -1,0 +1,1 @@
+"""The shipped network: `tiny`, `small` and `large`."""

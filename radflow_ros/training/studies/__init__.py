@@ -1,0 +1,1 @@
+"""Training runs that are compared with each other."""

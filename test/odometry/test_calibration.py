@@ -1,0 +1,148 @@
+import contextlib
+
+import numpy as np
+import pytest
+from exact_flow import BARREL, FISHEYE
+from hypothesis import given
+from hypothesis import strategies as st
+
+from radflow_ros.errors import RadflowError
+from radflow_ros.odometry.calibration import load_calibration
+from radflow_ros.odometry.camera import Camera
+
+SIZE = (346, 260)
+CAMERA = Camera(SIZE, 220.5, 221.5, 170.0, 131.0, "plumb_bob", (-0.3, 0.1, 1e-05, -0.002, 0.0))
+TEXT = "220.5 221.5 170 131 -0.3 0.1 1e-05 -0.002 0.0\n"
+ROS = """image_width: 346
+image_height: 260
+camera_matrix:
+  rows: 3
+  cols: 3
+  data: [220.5, 0, 170, 0, 221.5, 131, 0, 0, 1]
+distortion_model: plumb_bob
+distortion_coefficients:
+  data: [-0.3, 0.1, 1e-05, -0.002]
+"""
+KALIBR_CAMERA = """cam{}:
+  camera_model: pinhole
+  intrinsics: [220.5, 221.5, {}, 131]
+  distortion_model: radtan
+  distortion_coeffs: [-0.3, 0.1, 1e-05, -0.002]
+  resolution: [346, 260]
+  rostopic: /davis/{}/image_raw
+"""
+KALIBR = KALIBR_CAMERA.format(0, 170, "left") + KALIBR_CAMERA.format(1, 180, "right")
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    path = tmp_path_factory.mktemp("calibration") / "calib"
+
+    def load(content, size=SIZE, source="", name=""):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_calibration(f"{path}{name}", size, source)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        ROS,
+        KALIBR,
+        TEXT,
+        "\ufeff" + ROS.replace("\n", "\r\n"),
+        "%YAML:1.0\n---\n" + ROS.replace("camera_matrix:", "camera_matrix: !!opencv-matrix").replace("  ", "\t"),
+        "My camera, 2 March\n\n" + TEXT.replace(" ", ", "),
+        TEXT.replace(" ", ";").replace(".", ","),
+        "cx cy fx fy k1 k2 p1 p2\n170 131 220.5 221.5 -0.3 0.1 1e-05 -0.002",
+        "# fx fy cx cy k1 k2 p1 p2 k3\n" + TEXT + "346 260\nradtan\n",
+    ],
+)
+def test_every_form_gives_the_same_camera(load, content):
+    assert load(content) == CAMERA
+
+
+def test_a_stereo_pairs_camera_follows_the_topic_or_its_name(load):
+    assert load(KALIBR, source="/davis/right/events").cx == 180
+    assert load(KALIBR, source="/davis/left/events", name=":cam1").cx == 180
+    with pytest.raises(RadflowError, match="FILE:cam1"):
+        load(KALIBR.replace("left", "a").replace("right", "b"), source="/rig/right/events")
+    with pytest.raises(RadflowError, match="it has cam0, cam1"):
+        load(KALIBR, name=":cam2")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (ROS.replace("346", "640"), "640x260"),
+        (ROS.replace("220.5", "0"), "uncalibrated"),
+        (ROS.replace("220.5", "nan"), "finite"),
+        (ROS.replace("plumb_bob", "fov"), "'fov' is not supported"),
+        (ROS.replace("220.5, 0, 170, 0, 221.5, 131, 0, 0", "220.5, 0, 0, 0, 221.5, 0, 170, 131"), "row by row"),
+        (ROS.replace("]", ""), "not valid YAML"),
+        (KALIBR.replace("pinhole", "omni"), "'omni' is not supported"),
+        (TEXT + "346 260", "equidistant"),
+        ("1 2 3", "found 3 numbers"),
+        ("220.5,221.5,170,131,,0.1,1e-05,-0.002,0", "empty cell"),
+        ("n/a 221.5 170 131 -0.3 0.1 0 -0.002 0", "cannot read"),
+        (b"\0" * 10, "not UTF-8"),
+        (b" " * 300_000, "too large"),
+    ],
+    ids=range(13),
+)
+def test_refusals_name_the_cause_in_one_line(load, content, cause):
+    with pytest.raises(RadflowError, match=cause) as refusal:
+        load(content)
+    assert "\n" not in str(refusal.value)
+
+
+@given(
+    st.sampled_from([ROS, KALIBR, TEXT]),
+    st.integers(0, 250),
+    st.integers(0, 30),
+    st.text("-[]{}:,.e19 \n&*a", max_size=5),
+)
+def test_a_damaged_file_gives_a_camera_or_our_error(load, content, start, length, insert):
+    with contextlib.suppress(RadflowError):
+        camera = load(content[:start] + insert + content[start + length :])
+        assert camera.size == SIZE
+        assert np.isfinite([*camera.matrix.ravel(), *camera.distortion]).all()
+
+
+def test_real_files(data, load):
+    folder = data / "calibration"
+    mvsec = load_calibration(folder / "mvsec_left.yaml", SIZE)
+    assert (mvsec.lens, mvsec.fx, mvsec.distortion[3]) == ("equidistant", 226.38018519795807, 0.021500973881459395)
+    assert load_calibration(folder / "dsec_zurich_city_04_a_left.yaml", (640, 480)).distortion[3:] == (0.00195639, 0)
+    assert load_calibration(folder / "dsec_cam_to_cam.yaml", (640, 480)).cx == 342.4201113309635
+    assert load_calibration(folder / "dsec_cam_to_cam.yaml", (640, 480), "a/right/events.h5").cx == 321.01081512281286
+    ecd = data / "ecd_boxes_rotation" / "calib.txt"
+    assert load_calibration(ecd, (240, 180)).distortion[0] == -0.368436311798
+    with pytest.raises(RadflowError, match="another camera"):
+        load_calibration(ecd, SIZE)
+    unnamed_fisheye = (data / "mvsec_indoor_flying1" / "calib.txt").read_text()
+    for content in (unnamed_fisheye, unnamed_fisheye.splitlines()[0]):
+        with pytest.raises(RadflowError, match="equidistant"):
+            load(content)
+    assert load(unnamed_fisheye + "\nequidistant") == mvsec
+
+
+def test_lenses_follow_their_published_formulas():
+    x, y = point = np.array([0.4, -0.3])
+    k1, k2, p1, p2, _ = BARREL.distortion
+    r2 = x * x + y * y
+    tangential = [2 * p1 * x * y + p2 * (r2 + 2 * x * x), p1 * (r2 + 2 * y * y) + 2 * p2 * x * y]
+    plumb_bob = point * (1 + k1 * r2 + k2 * r2**2) + tangential
+    angle = np.arctan(0.5)
+    fisheye = point / 0.5 * angle * np.polyval([*FISHEYE.distortion[::-1], 1], angle**2)
+    for camera, bent in [(BARREL, plumb_bob), (FISHEYE, fisheye)]:
+        pixel = bent * (camera.fx, camera.fy) + (camera.cx, camera.cy)
+        assert camera.pixels(point[None])[0] == pytest.approx(pixel)
+        assert camera.normalised(pixel[None])[0] == pytest.approx(point, abs=1e-6)
+    assert np.isfinite(BARREL.normalised(np.array([[0.0, 0], [239, 179]]))).all()
+
+
+def test_pixels_past_ninety_degrees_have_no_normalised_point():
+    wide = Camera(SIZE, 100, 100, 173, 130, "equidistant", (0.0,) * 4)
+    assert np.isnan(wide.normalised(np.array([[0.0, 0], [173, 0]]))[:, 0]).tolist() == [True, False]

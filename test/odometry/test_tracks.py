@@ -1,0 +1,99 @@
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from radflow_ros.evaluation.protocols.motion import SIZE, angular_errors, paths, run, track_figures
+from radflow_ros.odometry.camera import Camera
+from radflow_ros.simulation import textures
+from radflow_ros.simulation.clip import Clip
+from radflow_ros.simulation.clips import steady
+from radflow_ros.simulation.poses import placement
+from radflow_ros.simulation.rigid import wander
+from radflow_ros.simulation.scene import Layer, Scene
+from radflow_ros.simulation.sensor import SensorModel
+
+
+def pinhole(size):
+    return Camera(size, size[0], size[0], size[0] / 2, size[1] / 2)
+
+
+@pytest.fixture(scope="module")
+def wandering():
+    shot = wander(SIZE, 10, seed=0)
+    return shot, run(shot.camera, shot.clip.batches())
+
+
+def test_ten_seconds_of_six_degree_motion(wandering):
+    figures = track_figures(*wandering)
+    assert figures["fewest live"] >= 80
+    assert figures["median life"] > 1
+    assert figures["median drift"] < 1
+
+
+def test_tracks_outlast_a_stop_and_a_reversal():
+    shot = wander(SIZE, 3.2, seed=5)  # The image all but stops at 2.7 s.
+    assert track_figures(shot, run(shot.camera, shot.clip.batches()))["fewest live"] >= 80
+
+
+def test_angular_covariance_covers_six_degree_motion(wandering):
+    truth, error, deviation = angular_errors(*wandering)
+    assert (np.abs(error) < 3 * deviation).mean() > 0.95
+    assert np.median(np.linalg.norm(error, axis=1)) < 0.2 * np.median(np.linalg.norm(truth, axis=1))
+
+
+def test_frames_keep_their_rate_and_ids_never_return(wandering):
+    frames = wandering[1].frames
+    assert len(frames) == pytest.approx(150, abs=1)
+    ended = set()
+    for before, frame in pairwise(frames):
+        ended |= set(before.ids) - set(frame.ids)
+        assert len(set(frame.ids)) == len(frame.ids)
+        assert not ended & set(frame.ids)
+
+
+@pytest.mark.parametrize("size", [(240, 180), (640, 480)])
+def test_points_and_velocities_are_normalised_and_a_loop_restarts(size):
+    events = steady(size, 0.3, shift=(0.4 * size[0], -0.2 * size[0])).events()
+    frames = run(pinhole(size), [events, events]).frames
+    (restart,) = [i for i, frame in enumerate(frames) if frame.restarted]
+    last = frames[restart - 1]
+    assert len(last.ids) > 25
+    assert last.points == pytest.approx((last.pixels - np.divide(size, 2)) / size[0], abs=1e-6)
+    assert np.median(last.velocities, axis=0) == pytest.approx((0.4, -0.2), abs=0.02)
+    assert len(frames[restart].ids) == 0
+    assert frames[-1].ids.min() > last.ids.max()
+
+
+def test_tracks_end_where_a_plain_object_hides_them():
+    texture, size = textures.paint(np.random.default_rng(0), textures.dead_leaves), (240, 180)
+    ground = Layer(texture, lambda time: placement((0, 40 * time), 1, 0))
+    curtain = Layer(texture, lambda time: placement((120 * time - 180, 0), 1, 0), 0, 1, np.array([[-1.0, 0, 0]]))
+    frames = run(pinhole(size), Clip(Scene(size, [ground, curtain]), 1.5, 120).batches()).frames
+    assert np.count_nonzero(frames[7].pixels[:, 0] < 100) > 15
+    assert np.count_nonzero(frames[-1].pixels[:, 0] < 100) == 0
+    assert np.count_nonzero(frames[-1].pixels[:, 0] > 130) > 15
+
+
+def test_noise_and_hot_pixels_give_no_tracks():
+    clip = replace(steady((240, 180), 0.6), sensor=SensorModel(noise_rate=2, hot_pixels=40))
+    found = run(pinhole(clip.size), clip.batches())
+    assert found.frames
+    assert not any(len(frame.ids) for frame in found.frames)
+
+
+def test_tracks_follow_the_real_pan(real_clip):
+    truth, events = real_clip("evbench_pan_tilt")
+    frames = run(pinhole((240, 180)), [events[truth["valid"]]]).frames
+    spans = np.array([path[-1] - path[0] for path in paths(frames) if path[-1, 0] - path[0, 0] > 0.5])
+    errors = np.linalg.norm(spans[:, 1:] / spans[:, :1] - truth["flow"][0], axis=1)
+    assert len(spans) > 20
+    assert np.median(errors) < 4  # px/s of 69. The real flow departs from the constant by about 3.
+
+
+@pytest.mark.parametrize("size", [(2, 2), (13, 9), (600, 3)])
+def test_odd_sensors_do_no_harm(size):
+    found = run(pinhole(size), steady(size, 0.2, shift=(60, 0)).batches())
+    assert not any(len(frame.ids) for frame in found.frames)
+    assert all(np.isfinite(twist.covariance).all() for twist in found.twists.values())

@@ -15,7 +15,7 @@ from radflow_ros.events.batch import Size
 
 Array = NDArray[np.float64]
 
-# Each name that tools use, to ROS's name for that lens.
+# The names that calibration tools give to lens models, and ROS's name for each.
 LENS_NAMES = {
     **dict.fromkeys(["plumb_bob", "radtan", "radial-tangential", "none"], "plumb_bob"),
     **dict.fromkeys(["equidistant", "equi", "fisheye"], "equidistant"),
@@ -23,12 +23,19 @@ LENS_NAMES = {
 }
 _COEFFICIENTS = {"plumb_bob": 5, "equidistant": 4, "rational_polynomial": 8}
 _UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-5)
-_ROUND_TRIP = 0.01  # px
+_ROUND_TRIP = 0.01  # px. An undistorted point must project back to within this distance of its pixel.
+
+
+def whole_size(values: Sequence[float]) -> Size:
+    """A sensor's size, from the two numbers that a calibration file gives."""
+    if len(values) != 2 or not all(value > 0 and float(value).is_integer() for value in values):
+        raise RadflowError("the sensor's size must be a width and a height in whole pixels")
+    return int(values[0]), int(values[1])
 
 
 @dataclass(frozen=True)
 class Camera:
-    """Intrinsics in pixels, with pixel centres at whole numbers. `Camera.of` checks what comes from outside."""
+    """Intrinsics in pixels, with pixel centres at whole numbers. `Camera.of` also checks the values."""
 
     size: Size
     fx: float
@@ -71,7 +78,7 @@ class Camera:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
 
     def resized(self, size: Size) -> Camera:
-        """The same view on another number of pixels."""
+        """The camera of the image resized to `size`."""
         across, down = size[0] / self.size[0], size[1] / self.size[1]
         cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
         return (
@@ -110,7 +117,7 @@ class Camera:
         return points
 
     def normalising_jacobian(self, points: Array) -> Array:
-        """(N, 2, 2) at normalised points: what turns px/s into normalised units a second."""
+        """(N, 2, 2): at each normalised point, the matrix that turns px/s into normalised units a second."""
         step = 1e-6
         nudged = points + np.array([[[0, 0]], [[step, 0]], [[0, step]]])
         here, right, below = self.pixels(nudged.reshape(-1, 2)).reshape(nudged.shape)

@@ -1,4 +1,5 @@
 import contextlib
+import textwrap
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.odometry.calibration import load_calibration
+from radflow_ros.odometry.calibration import CalibrationFile, camera_from_info, load_calibration
 from radflow_ros.odometry.camera import Camera
 
 SIZE = (346, 260)
@@ -32,6 +33,33 @@ KALIBR_CAMERA = """cam{}:
   rostopic: /davis/{}/image_raw
 """
 KALIBR = KALIBR_CAMERA.format(0, 170, "left") + KALIBR_CAMERA.format(1, 180, "right")
+VINS = """%YAML:1.0
+---
+model_type: PINHOLE
+image_width: 346
+image_height: 260
+distortion_parameters: {k1: -0.3, k2: 0.1, p1: 1e-05, p2: -0.002}
+projection_parameters: {fx: 220.5, fy: 221.5, cx: 170, cy: 131}
+"""
+RIG = """cameras:
+- camera:
+    label: dvs
+    image_height: 260
+    image_width: 346
+    type: pinhole
+    intrinsics: {cols: 1, rows: 4, data: [220.5, 221.5, 170, 131]}
+    distortion:
+      type: radial-tangential
+      parameters: {cols: 1, rows: 4, data: [-0.3, 0.1, 1e-05, -0.002]}
+"""
+# One mount, as each tool writes it: the IMU is turned by a quarter about the optical axis.
+T_CAM_IMU = np.array([[0, -1, 0, 0.01], [1, 0, 0, 0.02], [0, 0, 1, -0.03], [0, 0, 0, 1]])
+KALIBR_IMU = KALIBR.replace("cam1:", f"  T_cam_imu: {T_CAM_IMU.tolist()}\n  timeshift_cam_imu: -0.004\ncam1:")
+RIG_IMU = RIG + "  T_B_C: {cols: 4, rows: 4, data: [0, 1, 0, -0.02, -1, 0, 0, 0.01, 0, 0, 1, 0.03, 0, 0, 0, 1]}\n"
+VINS_IMU = f"""{VINS}extrinsicRotation: !!opencv-matrix {{data: [0, 1, 0, -1, 0, 0, 0, 0, 1]}}
+extrinsicTranslation: !!opencv-matrix {{data: [-0.02, 0.01, 0.03]}}
+td: -0.004
+"""
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +79,14 @@ def load(tmp_path_factory):
         ROS,
         KALIBR,
         TEXT,
+        VINS,
+        RIG,
+        RIG.replace("dvs", "standard").replace("170", "180") + RIG.removeprefix("cameras:\n"),
+        KALIBR.upper(),
+        f"T_cam0_lidar: {np.eye(4).tolist()}\n{KALIBR_IMU}",
+        TEXT.replace(" ", "\t").replace(".", ","),
+        '"' + TEXT.strip().replace(" ", '","') + '",,\n,,,\n',
+        TEXT.replace(" ", "\n"),
         "\ufeff" + ROS.replace("\n", "\r\n"),
         "%YAML:1.0\n---\n" + ROS.replace("camera_matrix:", "camera_matrix: !!opencv-matrix").replace("  ", "\t"),
         "My camera, 2 March\n\n" + TEXT.replace(" ", ", "),
@@ -70,6 +106,60 @@ def test_a_stereo_pairs_camera_follows_the_topic_or_its_name(load):
         load(KALIBR.replace("left", "a").replace("right", "b"), source="/rig/right/events")
     with pytest.raises(RadflowError, match="it has cam0, cam1"):
         load(KALIBR, name=":cam2")
+
+
+def test_a_vins_fisheye_is_equidistant(load):
+    fisheye = VINS.replace("PINHOLE", "KANNALA_BRANDT").split("distortion_parameters")[0]
+    fisheye += "projection_parameters: {k2: -0.05, k3: 0.01, k4: -0.05, k5: 0.02, mu: 226, mv: 224, u0: 170, v0: 134}"
+    assert load(fisheye) == FISHEYE
+    with pytest.raises(RadflowError, match="'MEI' is not supported"):
+        load(VINS.replace("PINHOLE", "MEI"))
+
+
+@pytest.mark.parametrize("case", [str.lower, str.upper, str.title])
+def test_dsecs_event_camera_is_chosen_in_any_letter_case(load, case):
+    frame, event = (
+        KALIBR_CAMERA.format(number, cx, "left") + f"  camera_type: {case(kind)}\n"
+        for number, cx, kind in [(0, 180, "frame"), (1, 170, "event")]
+    )
+    assert load("intrinsics:\n" + textwrap.indent(frame + event, "  ")) == CAMERA
+
+
+@pytest.mark.parametrize(("content", "shift"), [(KALIBR_IMU, -0.004), (VINS_IMU, -0.004), (RIG_IMU, 0)], ids=range(3))
+def test_every_form_gives_the_same_imu(tmp_path, content, shift):
+    (tmp_path / "rig.yaml").write_text(content)
+    file = CalibrationFile(tmp_path / "rig.yaml")
+    for imu in (file.imu(), file.imu(SIZE, "/davis/left/events"), file.imu(None, "/davis/left/imu")):
+        assert imu.T_cam_imu == pytest.approx(T_CAM_IMU)
+        assert imu.time_shift == shift
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (KALIBR, "where the IMU is"),
+        (TEXT, "where the IMU is"),
+        (VINS_IMU + "estimate_extrinsic: 2", "where the IMU is"),
+        (KALIBR_IMU.replace("-1.0", "1.0"), "rotation"),
+        (KALIBR_IMU.replace("-0.03", "-30"), "metres"),
+        (KALIBR_IMU.replace("-0.03", "nan"), "finite"),
+        (KALIBR_IMU.replace(str(T_CAM_IMU.tolist()), str(T_CAM_IMU.T.tolist())), "row by row"),
+        (KALIBR_IMU.replace("-0.004", "[]"), "one number"),
+    ],
+    ids=range(8),
+)
+def test_a_missing_or_impossible_imu_is_named(tmp_path, content, cause):
+    (tmp_path / "rig").write_text(content)
+    with pytest.raises(RadflowError, match=cause):
+        CalibrationFile(tmp_path / "rig").imu()
+
+
+def test_a_drivers_zeros_or_made_up_values_are_no_calibration():
+    made_up = [346, 0, 173, 0, 346, 130, 0, 0, 1]
+    assert camera_from_info(SIZE, [0] * 9, "", []) is None
+    assert camera_from_info(SIZE, made_up, "plumb_bob", [0] * 5) is None
+    assert camera_from_info(SIZE, made_up, "plumb_bob", [-0.1, 0, 0, 0, 0]).fx == 346
+    assert camera_from_info(SIZE, CAMERA.matrix.ravel(), "plumb_bob", CAMERA.distortion) == CAMERA
 
 
 @pytest.mark.parametrize(
@@ -98,7 +188,7 @@ def test_refusals_name_the_cause_in_one_line(load, content, cause):
 
 
 @given(
-    st.sampled_from([ROS, KALIBR, TEXT]),
+    st.sampled_from([ROS, KALIBR, TEXT, VINS, RIG]),
     st.integers(0, 250),
     st.integers(0, 30),
     st.text("-[]{}:,.e19 \n&*a", max_size=5),

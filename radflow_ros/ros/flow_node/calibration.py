@@ -8,19 +8,19 @@ from sensor_msgs.msg import CameraInfo
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Size
-from radflow_ros.odometry.calibration import CalibrationFile
+from radflow_ros.odometry.calibration import CalibrationFile, camera_from_info
 from radflow_ros.odometry.camera import Camera
 from radflow_ros.ros.flow_node.health import Health
 
 
 class Calibration:
-    """The executor's thread tells it what it hears, and the inference thread asks."""
+    """The executor's thread calls `follow` and `hear`, and the thread that publishes calls `camera`."""
 
     def __init__(self, file: str, health: Health) -> None:
         self._file, self._health = CalibrationFile(file) if file else None, health
         self._events_topic = self.info_topic = ""
-        self._heard: tuple | None = None  # the arguments of `Camera.of`
-        self._settled: tuple | None = None  # what `_camera` and `_refusal` follow from
+        self._heard: tuple | None = None  # the arguments of `camera_from_info`
+        self._settled: tuple | None = None  # the inputs from which `_camera` and `_refusal` were worked out
         self._camera: Camera | None = None
         self._refusal = ""
 
@@ -43,6 +43,7 @@ class Calibration:
             self._health.begin("calibration", self._refusal, is_error=True)
         elif needed_by and not self._camera:
             way_out = f"set the parameter calibration to a file, or publish one on {self.info_topic}"
+            way_out += " in place of the driver's made-up one" if self._heard else ""
             self._health.begin("calibration", f"{' and '.join(needed_by)} cannot work without a calibration: {way_out}")
         else:
             self._health.end("calibration")
@@ -54,8 +55,8 @@ class Calibration:
         if heard is None:
             return None
         try:
-            camera = Camera.of(*heard)
-            camera.check_size(size)
+            if camera := camera_from_info(*heard):
+                camera.check_size(size)
         except RadflowError as error:
             raise RadflowError(f"{self.info_topic}: {error}") from error
         return camera

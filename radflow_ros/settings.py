@@ -21,46 +21,51 @@ class About:
     live: bool = False  # It applies while running; the others are read-only.
 
 
-def _setting(default: Any, description: str, **about: Any) -> Any:
+def setting(default: Any, description: str, **about: Any) -> Any:
     return field(default=default, metadata={"about": About(description, **about)})
 
 
 @dataclass(frozen=True)
-class Settings:
-    """How flow is estimated."""
-
-    rate: float = _setting(60.0, "Estimates per second of sensor time", limits=(0.1, 1000.0), live=True)
-    dense: bool = _setting(False, "Give flow at every pixel, also where there is no evidence for it", live=True)
-    model: str = _setting("", "tiny, small, large or the path of a model.onnx; empty for small, or on a GPU large")
-    device: str = _setting("auto", "Where the network runs", choices=("auto", "cpu", "cuda", "tensorrt"))
-    max_window_events: int = _setting(
-        200_000, "A window with more events is thinned to this many", limits=(1_000, 4_000_000), live=True
-    )
+class CheckedSettings:
+    """The base of classes whose fields are made by `setting`. It refuses a wrong type or value."""
 
     def __post_init__(self) -> None:
-        for setting in fields(self):
-            value = _plain(getattr(self, setting.name))
-            _check(setting.name, value, type(setting.default), setting.metadata["about"])
-            object.__setattr__(self, setting.name, value)
+        for each in fields(self):
+            value = _plain(getattr(self, each.name))
+            _check(each.name, value, type(each.default), each.metadata["about"])
+            object.__setattr__(self, each.name, value)
+
+
+@dataclass(frozen=True)
+class Settings(CheckedSettings):
+    """How flow is estimated."""
+
+    rate: float = setting(60.0, "Estimates per second of sensor time", limits=(0.1, 1000.0), live=True)
+    dense: bool = setting(False, "Give flow at every pixel, also where there is no evidence for it", live=True)
+    model: str = setting("", "tiny, small, large or the path of a model.onnx; empty for small, or on a GPU large")
+    device: str = setting("auto", "Where the network runs", choices=("auto", "cpu", "cuda", "tensorrt"))
+    max_window_events: int = setting(
+        200_000, "A window with more events is thinned to this many", limits=(1_000, 4_000_000), live=True
+    )
 
 
 @dataclass(frozen=True)
 class NodeSettings(Settings):
     """The parameters of the flow node: those of the estimator, how messages are read, and the outputs."""
 
-    width: int = _setting(0, "Sensor width, for a driver that sends none; 0 takes the messages' own", limits=(0, 4096))
-    height: int = _setting(0, "Sensor height, likewise", limits=(0, 4096))
-    stamp: str = _setting(
+    width: int = setting(0, "Sensor width, for a driver that sends none; 0 takes the messages' own", limits=(0, 4096))
+    height: int = setting(0, "Sensor height, likewise", limits=(0, 4096))
+    stamp: str = setting(
         "sensor", "Clock of the outputs: the events' own, or that of the header stamps", choices=("sensor", "host")
     )
-    frame_id: str = _setting("", "Frame of the outputs; empty for that of the events")
-    output_scale: float = _setting(1.0, "Size of the images, against the sensor's", limits=(0.05, 1.0), live=True)
-    calibration: str = _setting("", "Path of a calibration file; empty for the driver's camera_info")
-    tracks_layout: str = _setting(
+    frame_id: str = setting("", "Frame of the outputs; empty for that of the events")
+    output_scale: float = setting(1.0, "Size of the images, against the sensor's", limits=(0.05, 1.0), live=True)
+    calibration: str = setting("", "Path of a calibration file; empty for the driver's camera_info")
+    tracks_layout: str = setting(
         "vins-fusion", "Whose channels the tracks have", choices=("vins-fusion", "vins-mono", "esvio")
     )
-    tracks_rate: float = _setting(15.0, "Frames of tracks per second of sensor time", limits=(1.0, 1000.0), live=True)
-    time_offset: float = _setting(
+    tracks_rate: float = setting(15.0, "Frames of tracks per second of sensor time", limits=(1.0, 1000.0), live=True)
+    time_offset: float = setting(
         0.0, "Seconds added to the tracks' stamps, to match an outside IMU", limits=(-4e9, 4e9), live=True
     )
 

@@ -33,7 +33,7 @@ def ros_node(name: str, ros_args: Sequence[str]) -> Iterator[Node]:
     try:
         try:
             rclpy.init(args=[name, *ros_args], signal_handler_options=SignalHandlerOptions.NO)
-            node = Node(name)
+            node = Node(name, automatically_declare_parameters_from_overrides=True)
         except Exception as error:  # rclpy has no common base for these.
             reason = " ".join(str(error).partition(", at /")[0].split())
             raise RadflowError(f"ROS did not start: {reason}; check what follows --ros-args") from error

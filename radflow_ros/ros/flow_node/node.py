@@ -24,6 +24,7 @@ from radflow_ros.ros.flow_node.inference import Inference
 from radflow_ros.ros.flow_node.outputs import Outputs
 from radflow_ros.ros.parameters import Parameters, described
 from radflow_ros.ros.process import beside, ending_quietly, is_remapped, ros_node, spin_until_signalled
+from radflow_ros.settings import NodeSettings
 
 _USAGE = "flow_node [--ros-args [-r events:=TOPIC] [-p NAME:=VALUE]... [--params-file FILE]]"
 _WATCH_SECONDS = 0.25
@@ -35,7 +36,7 @@ class FlowNode:
 
     def __init__(self, node: Node, ros_args: Sequence[str]) -> None:
         self._node = node
-        self._parameters = Parameters(node)
+        self._parameters = Parameters(node, NodeSettings)
         self._health = Health(node.get_logger())
         self._calibration = Calibration(self._parameters.settings.calibration, self._health)
         self._outputs = Outputs(node, self._parameters, self._calibration)
@@ -135,7 +136,9 @@ class FlowNode:
 def main() -> None:
     ros_args = sys.argv[1:]
     if {"-h", "--help"} & set(ros_args):
-        print(f"usage: {_USAGE}\n\nPublish the optical flow of an event camera.\n\nparameters:\n{described()}")
+        print(
+            f"usage: {_USAGE}\n\nPublish the optical flow of an event camera.\n\nparameters:\n{described(NodeSettings)}"
+        )
         return
     if ros_args and ros_args[0] != "--ros-args":
         raise RadflowError(f"{ros_args[0]} is not understood; the usage is {_USAGE}")

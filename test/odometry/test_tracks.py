@@ -27,14 +27,14 @@ def wandering():
 
 def test_ten_seconds_of_six_degree_motion(wandering):
     figures = track_figures(*wandering)
-    assert figures["fewest live"] >= 80
-    assert figures["median life"] > 1
-    assert figures["median drift"] < 1
+    assert figures["fewest_live"] >= 80
+    assert figures["median_life"] > 1
+    assert figures["median_drift"] < 1
 
 
 def test_tracks_outlast_a_stop_and_a_reversal():
     shot = wander(SIZE, 3.2, seed=5)  # The image all but stops at 2.7 s.
-    assert track_figures(shot, run(shot.camera, shot.clip.batches()))["fewest live"] >= 80
+    assert track_figures(shot, run(shot.camera, shot.clip.batches()))["fewest_live"] >= 80
 
 
 def test_angular_covariance_covers_six_degree_motion(wandering):

@@ -15,8 +15,10 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation.evaluated_model import EvaluatedModel
 from radflow_ros.evaluation.protocols.clips import evaluate_clips
 from radflow_ros.evaluation.protocols.dsec import evaluate_dsec, write_submission
+from radflow_ros.evaluation.protocols.hard_scenes import evaluate_hard_scenes
 from radflow_ros.evaluation.protocols.label_free import evaluate_recording
 from radflow_ros.evaluation.protocols.mvsec import evaluate_mvsec
+from radflow_ros.evaluation.protocols.rules import evaluate_rules
 from radflow_ros.evaluation.protocols.simulated import evaluate_simulated
 from radflow_ros.evaluation.reports.page import report
 from radflow_ros.evaluation.reports.results import Results
@@ -29,12 +31,13 @@ Job = Callable[[argparse.Namespace], Results]
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = parser.add_subparsers(metavar="KIND", required=True)
 
-    def add(name: str, job: Job, summary: str) -> argparse.ArgumentParser:
+    def add(name: str, job: Job, summary: str, baseline: bool = True) -> argparse.ArgumentParser:
         kind = kinds.add_parser(name, help=summary, description=f"{summary}.")
-        kind.set_defaults(job=job)
+        kind.set_defaults(job=job, baseline=None)
         kind.add_argument("--json", action="store_true", help="print the figures and the protocol as JSON")
         kind.add_argument("--report", metavar="FILE.html", type=_path, help="also write a self-contained report")
-        kind.add_argument("--baseline", choices=["dis"], help="add OpenCV's DIS on the same windows")
+        if baseline:
+            kind.add_argument("--baseline", choices=["dis"], help="add OpenCV's DIS on the same windows")
         kind.add_argument(
             "--model", metavar="NAME", type=_path, help="tiny, small, large or a model.onnx (default: by the device)"
         )
@@ -69,6 +72,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     clips = add("clips", _clips, "Relative error on clips that have a true flow for each event")
     clips.add_argument("folder", metavar="FOLDER", type=_path, help="holds a folder with a truth.npz for each clip")
+
+    hard = add("hard-scenes", _hard_scenes, "Confident wrong flow on stripes, vibration and the like", baseline=False)
+    rules = add("rules", _rules, "What each of the estimator's rules is worth", baseline=False)
+    rules.add_argument("constants", metavar="CONSTANT", nargs="*", help="only the rules with these constants")
+    for kind in (hard, rules):
+        kind.add_argument("--recordings", metavar="FOLDER", type=_path, help="add the rows for real recordings")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -128,3 +137,11 @@ def _simulated(args: argparse.Namespace) -> Results:
 
 def _clips(args: argparse.Namespace) -> Results:
     return evaluate_clips(_evaluated(args), args.folder)
+
+
+def _hard_scenes(args: argparse.Namespace) -> Results:
+    return evaluate_hard_scenes(_evaluated(args), args.recordings)
+
+
+def _rules(args: argparse.Namespace) -> Results:
+    return evaluate_rules(_evaluated(args), args.recordings, args.constants)

@@ -53,7 +53,7 @@ def event_mask(events: Events, size: Size) -> NDArray[np.bool_]:
 
 
 def lengths(vectors: NDArray[np.floating]) -> NDArray[np.float64]:
-    """Of (…, 2). That of a difference is the endpoint error."""
+    """The lengths of (…, 2) vectors."""
     return np.hypot(vectors[..., 0], vectors[..., 1], dtype=np.float64)
 
 

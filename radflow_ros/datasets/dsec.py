@@ -40,7 +40,7 @@ class Span(NamedTuple):
 @dataclass(frozen=True)
 class DsecSequence:
     name: str
-    events: Path  # for `open_events`, which adds `t_offset`: the clock of the spans
+    events: Path  # `open_events` adds its `t_offset`, which puts the events on the spans' clock.
     spans: list[Span]  # in the order of their ends
 
     def rectification(self) -> Rectification:
@@ -56,13 +56,13 @@ class DsecSequence:
             raise RadflowError(f"cannot read {path} ({cause}): it comes with DSEC's events.h5") from None
 
     def intervals(self, size: Size) -> Iterator[Interval]:
-        """Of a training sequence, whose images must have this size."""
+        """A training sequence's ground truth. Its images must have this size."""
         for start_ns, end_ns, image in self.spans:
             yield Interval(start_ns, end_ns, *read_flow_png(image, size))
 
 
 def training_sequences(events: Path, flow: Path | None = None) -> list[DsecSequence]:
-    """Those with ground truth. Each path is one sequence's folder, or a folder of them. `flow` defaults to `events`."""
+    """The sequences with ground truth. Each path is a sequence's folder, or holds several. `flow` may be `events`."""
     sequences, recordings, flow = [], _recordings(events), flow or events
     for name, recording in recordings.items():
         times = _first(flow / name, _TIMESTAMPS) or (_first(flow, _TIMESTAMPS) if len(recordings) == 1 else None)
@@ -117,7 +117,7 @@ def read_flow_png(path: Path, size: Size) -> tuple[Floats, NDArray[np.bool_]]:
 
 
 def flow_png(displacement: Floats) -> bytes:
-    """Valid everywhere. What lies beyond the format's ±256 px is clipped."""
+    """A PNG that is valid everywhere. What lies beyond the format's ±256 px is clipped."""
     coded = np.clip(np.rint(displacement * np.float64(PNG_STEPS) + PNG_ZERO), 0, 65535).astype(np.uint16)
     return cv2.imencode(".png", np.dstack([np.ones_like(coded[..., 0]), coded[..., 1], coded[..., 0]]))[1].tobytes()
 

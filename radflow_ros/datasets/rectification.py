@@ -16,12 +16,12 @@ class Rectification:
         self.map = np.ascontiguousarray(rectify_map, np.float32)
         self.size = (self.map.shape[1], self.map.shape[0])
         self._along_y, self._along_x = (np.asarray(np.gradient(self.map, axis=axis)) for axis in (0, 1))
-        self.raw = self._inverse()  # the raw (x, y) of each rectified pixel; on the sensor's border, if it sees none
+        self.raw = self._inverse()  # the raw (x, y) of each rectified pixel, clamped to the sensor
 
     def flow(self, raw_flow: Floats) -> Floats:
         """Velocity (height, width, 2) of raw pixels, as that of rectified ones."""
-        bent = self._along_x * raw_flow[..., :1] + self._along_y * raw_flow[..., 1:]
-        return sampled(np.asarray(bent, np.float32), self.raw)
+        rectified = self._along_x * raw_flow[..., :1] + self._along_y * raw_flow[..., 1:]
+        return sampled(np.asarray(rectified, np.float32), self.raw)
 
     def _inverse(self) -> Floats:
         wanted = pixel_grid(self.size)

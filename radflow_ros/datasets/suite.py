@@ -27,9 +27,9 @@ CONDITIONS = (
 )
 QUICK = 2  # of the conditions
 TRAVEL = 0.2  # of the sensor's half diagonal, in a clip: between three and four windows
-SCORED_AT = (0.55, 0.7, 0.85, 1.0)  # shares of a clip
-RECENT = 0.06  # Pixels with an event in this share of a clip, up to the scored instant, are scored: 2.6 px at 346×260.
-_SEED = 0x5E7A1  # the third word of a seed; those of training and validation have two
+SCORED_AT = (0.55, 0.7, 0.85, 1.0)  # fractions of a clip
+RECENT = 0.06  # A pixel is scored if it had an event within this fraction of the clip: 2.6 px of motion at 346×260.
+_SEED = 0x5E7A1  # A third number in each seed. Training's seeds have two, so they can never be the same.
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _case(kind: str, number: int, aside: Array) -> Case:
         return generator((pace * math.cos(heading), pace * math.sin(heading)))
 
     def layer(motion: Array, paint: Callable, centre: Array, gain: float = 0) -> Layer:
-        """`gain` is the change of speed from the clip's middle to its end, as a share."""
+        """`gain` is the change of speed from the clip's middle to its end, as a fraction."""
         place = placement((centre[0], centre[1]), scale, rng.uniform(0, 2 * math.pi))
 
         def pose(time: float) -> Array:

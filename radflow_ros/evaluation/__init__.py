@@ -1,1 +1,1 @@
-"""Metrics, baselines and the benchmark."""
+"""How accurate the flow is: metrics, protocols and reports."""

@@ -20,7 +20,7 @@ LABELS = {OURS: "radflow", DIS: "DIS", INFORMED_DIS: "DIS told the speed", ZERO:
 
 class EvaluatedModel:
     def __init__(self, settings: Settings | None = None, dis: bool = False, pictures: bool = False) -> None:
-        """`pictures` keeps some for a report."""
+        """With `pictures`, the protocols keep some images for a report."""
         self.settings, self.pictures = settings or Settings(), pictures
         self.methods = (OURS, DIS, ZERO) if dis else (OURS, ZERO)
         self._model = load_model(self.settings)

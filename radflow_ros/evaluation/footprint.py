@@ -1,4 +1,4 @@
-"""A model's time and memory, in a process that holds little else: give it MODEL WIDTH HEIGHT. Linux only."""
+"""Prints a model's time per estimate and peak memory. Run it as a process, with MODEL WIDTH HEIGHT. Linux only."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from radflow_ros.evaluation.timing import simulated_stream, timed_estimates
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.settings import Settings
 
-EVENT_RATE = 2e6  # a second
+EVENT_RATE = 2e6  # per second
 EVENTS = 1_500_000
 
 

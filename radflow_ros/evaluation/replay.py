@@ -18,7 +18,7 @@ _PUSHED_AT_ONCE = 20_000  # events. A push holds all the estimates that it bring
 
 
 def segments(batches: Iterable[Events], size: Size) -> Iterator[Segment]:
-    """In time order, except at a restart."""
+    """The events in time order, with a new segment wherever time jumps."""
     timestamps = TimestampFilter(size)
     for events in batches:
         yield from timestamps.admit(events)

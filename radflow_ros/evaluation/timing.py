@@ -46,7 +46,7 @@ def simulated_stream(size: Size, event_rate: float, count: int) -> Stream:
 
 
 def recorded_stream(recording: Recording, seconds: float) -> Stream:
-    """Its beginning: up to `seconds`, MOST_EVENTS, or a jump in time."""
+    """The recording's beginning: up to `seconds`, MOST_EVENTS, or a jump in time."""
 
     def unbroken() -> Iterator[Events]:
         end_ns = None
@@ -69,7 +69,7 @@ def packets(events: Events, packet_ns: int = PACKET_NS) -> Iterator[Events]:
 
 
 def timed_estimates(estimator: FlowEstimator, events: Events) -> Iterator[tuple[FlowResult, dict[str, float]]]:
-    """As the node runs it. All the time from a packet's events to the full-size flow goes to one of STAGES."""
+    """Runs the estimator as the node does. Yields each estimate with the seconds that it spent in each of STAGES."""
     taking_in = 0.0
     for packet in packets(events):
         start = perf_counter()

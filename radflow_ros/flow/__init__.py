@@ -1,1 +1,1 @@
-"""Events to flow: grid, voxeliser, window policy, runtime and estimator."""
+"""Events to flow: window, voxel, warp, network and checks. `pipeline.py` shows the steps."""

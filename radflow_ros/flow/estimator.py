@@ -30,7 +30,7 @@ class FlowEstimator:
     """Offline, call `push` and then `flush`. Live, call `add` on one thread and, when `due`, `estimate` on another."""
 
     def __init__(self, size: Size, settings: Settings | None = None, model: Model | None = None) -> None:
-        """`size` is (width, height). `model` spares loading the one that the settings name."""
+        """`size` is (width, height). Pass `model` to share one that is already loaded."""
         self.size = checked_size(size)
         self.settings = settings or Settings()
         self._model = model or load_model(self.settings)
@@ -39,8 +39,8 @@ class FlowEstimator:
         self.due_ns: int | None = None  # when the next estimate is due, on the events' clock
         self._timestamps = TimestampFilter(self.size)
         self._drops = self._timestamps.drops
-        self._arrived: deque[Segment] = deque()  # Waits here while an estimate reads the buffer.
-        self._busy = threading.Lock()  # guards all that follows
+        self._arrived: deque[Segment] = deque()  # Events wait here while an estimate reads the buffer.
+        self._busy = threading.Lock()  # guards the attributes below
         self._buffer = RingBuffer(BUFFER_EVENTS)
         self._windows = Windows(self.size, self._buffer, self.settings.max_window_events)
         self._pipeline = Pipeline(self.size, self._model)
@@ -49,7 +49,7 @@ class FlowEstimator:
 
     @property
     def drops(self) -> Counter[str]:
-        """What was left out, by cause."""
+        """How much was left out, by cause."""
         return self._drops.copy()
 
     def push(self, events: Events) -> Iterator[FlowResult]:
@@ -90,11 +90,11 @@ class FlowEstimator:
                 self._busy.release()
 
     def estimate(self) -> FlowResult | None:
-        """Of the newest window, however many estimates have come due; None if there are no new events."""
+        """One estimate of the newest window, however many have come due. None if there are no new events."""
         with self._busy:
             self.due = False
             self._take_arrivals()
-            return self._estimate(self._buffer.newest_ns) if self._unreported else None
+            return self._estimate(self._buffer.newest_ns) if self._has_new_events else None
 
     def reset(self) -> None:
         """Forget all events. Call it on the thread that adds them."""
@@ -119,20 +119,21 @@ class FlowEstimator:
         return round(NS_PER_S / self.settings.rate)
 
     def _first_tick(self, tick_ns: int, earliest_ns: int) -> int:
+        """The first time from `earliest_ns` on that is a whole number of periods from `tick_ns`."""
         return tick_ns - (tick_ns - earliest_ns) // self._period_ns * self._period_ns
 
     def _replay(self, segments: list[Segment]) -> Iterator[FlowResult]:
         for segment in segments:
             events = segment.events
             if segment.restart:
-                if self._unreported:
+                if self._has_new_events:
                     yield self._estimate(self._buffer.newest_ns)
                 self._restart()
             if segment.restart or self.due_ns is None:
                 self.due_ns = int(events.t[0]) + self._period_ns
             while (before := int(events.t.searchsorted(self.due_ns, "right"))) < len(events):
                 self._store(events[:before])
-                if self._unreported:
+                if self._has_new_events:
                     yield self._estimate(self.due_ns)
                 events = events[before:]
                 self.due_ns = self._first_tick(self.due_ns, int(events.t[0]))
@@ -147,23 +148,23 @@ class FlowEstimator:
 
     def _store(self, events: Events) -> None:
         self._buffer.append(events)
-        self._unreported |= len(events) > 0
+        self._has_new_events |= len(events) > 0
 
     def _restart(self) -> None:
         self._buffer.clear()
         self._search, self._filter = TwoSpeeds(self._windows, self._pipeline), TemporalFilter()
-        self._unreported, self._restarted = False, True
+        self._has_new_events, self._restarted = False, True
 
     def _estimate(self, end_ns: int) -> FlowResult:
-        most = self._windows.max_events = self.settings.max_window_events
+        limit = self._windows.max_events = self.settings.max_window_events
         self._pipeline.start_clock()
         window, fit, second = self._search.best(end_ns)
         fits = [each for each in (self._filter(fit), second) if each]
         self._pipeline.lap("measure")
-        if window.count > most:
+        if window.count > limit:
             self._drops["thinned_windows"] += 1
-        if hot := min(window.count, most) - len(window.events):
+        if hot := min(window.count, limit) - len(window.events):
             self._drops["hot_pixel_events"] += hot
         result = FlowResult(window, fits, self.settings.dense, self._restarted, dict(self._pipeline.stage_seconds))
-        self._unreported = self._restarted = False
+        self._has_new_events = self._restarted = False
         return result

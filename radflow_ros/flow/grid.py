@@ -14,7 +14,7 @@ from radflow_ros.kernels.jit import kernel
 
 F = np.float32
 Floats = NDArray[np.float32]
-PITCH = 0.01  # r_max, or 2 px at 346×260. Networks take events as a count for each square of this side.
+PITCH = 0.01  # r_max, or 2 px at 346×260. Networks take events as a count per square of this side.
 # arctan(z) / z as a polynomial in z², highest power first. From -1 to 1 it is good to 3e-6.
 ARCTAN = (-0.0117191, 0.05264726, -0.11642641, 0.19354035, -0.33262282, 0.99997722)
 
@@ -52,7 +52,7 @@ class Grid:
         return np.diff(edges), (edges[1:] + edges[:-1]) / 2 / self.sectors_per_radian
 
     def cells(self, places: Floats, size: Size, sides: Floats) -> Floats:
-        """Turns x and y, (2, N) in an image of this size and these sides, into ring and sector, in place."""
+        """Turns (2, N) of x and y into ring and sector, in place. The image has `size` pixels, and `sides` in r_max."""
         _to_polar(*places, *np.array([*size, *sides, self.r0, self.sectors], F))
         np.log(places[0], out=places[0])
         places[0] *= F(self.rings_per_rho)
@@ -73,7 +73,7 @@ class CartesianGrid:
         return self.bins, self.rows, self.columns
 
     def cells(self, places: Floats, size: Size, sides: Floats) -> Floats:
-        """Likewise, into row and column."""
+        """Turns (2, N) of x and y into row and column."""
         last = np.array([[self.rows - 1], [self.columns - 1]], F)
         return ((places[::-1] + F(0.5)) * ((last + 1) / np.array(size, F)[::-1, None]) - F(0.5)).clip(0, last)
 
@@ -82,12 +82,12 @@ AnyGrid = Grid | CartesianGrid
 
 
 def grid_kind(keys: dict[str, Any]) -> type[Grid] | type[CartesianGrid]:
-    """Of a stored grid."""
+    """The class of a grid that a model or checkpoint stored as a dictionary."""
     return CartesianGrid if "rows" in keys or "columns" in keys else Grid
 
 
 def r_max(size: Size) -> float:
-    """In pixels."""
+    """Half the sensor's diagonal, in pixels."""
     return math.hypot(*size) / 2
 
 
@@ -115,7 +115,7 @@ def time_polynomials(grid: AnyGrid, count: int) -> Floats:
 
 @kernel
 def _to_polar(xs: Floats, ys: Floats, width: F, height: F, across: F, down: F, r0: F, sectors: F) -> None:
-    """To 1 + r / r0, and the sector. With its own arctangent the loop runs on vectors, and beats a table of pixels."""
+    """Turns x into 1 + r / r0, and y into the sector. A polynomial arctangent lets the compiler vectorise the loop."""
     a, b, c, d, e, f = ARCTAN
     for i in range(len(xs)):
         x, y = (xs[i] - (width - F(1)) / F(2)) * (across / width), (ys[i] - (height - F(1)) / F(2)) * (down / height)

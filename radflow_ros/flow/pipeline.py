@@ -10,7 +10,7 @@ import numpy as np
 
 from radflow_ros.events.batch import Size
 from radflow_ros.flow.evidence import alignment, vibration, without_motion_along_lines
-from radflow_ros.flow.fields import Fields, event_counts, lengths
+from radflow_ros.flow.fields import Fields, event_counts, magnitude
 from radflow_ros.flow.grid import Floats, extent
 from radflow_ros.flow.model.iteration import Model
 from radflow_ros.flow.tuning import TUNING
@@ -21,11 +21,11 @@ from radflow_ros.flow.window import Window
 
 @dataclass(frozen=True)
 class Fit:
-    """A window in which something was seen to move."""
+    """The flow of one window in which something moves."""
 
     window: Window
     fields: Fields
-    unseen: Floats  # Sigma is at least this, for motion that the events do not show. Of the flow's shape, in r_max.
+    min_sigma: Floats  # in r_max, for each cell of the flow. It covers motion that the events do not show.
     validity: Validity
 
 
@@ -45,14 +45,14 @@ class Pipeline:
         fields = self._iterate(window, voxel, prior, iterations)
         evidence = alignment(window, fields.motion)
         fields, along_lines = without_motion_along_lines(fields, evidence, self._extent)
-        if not (where := validity(window, fields, evidence, speeds)):
+        if not (valid := validity(window, fields, evidence, speeds)):
             return None
-        unseen = np.maximum(along_lines, vibration(window, where.travel[0])) * lengths(fields.flow, self._extent)
+        min_sigma = np.maximum(along_lines, vibration(window, valid.travel[0])) * magnitude(fields.flow, self._extent)
         self.lap("measure")
-        return Fit(window, fields, unseen, where)
+        return Fit(window, fields, min_sigma, valid)
 
     def _iterate(self, window: Window, voxel: Floats, prior: Floats | None, iterations: int) -> Fields:
-        """Warp the events along the prior, and let the network improve it, until it settles."""
+        """Warp the events along the prior, and let the network improve it, until it converges."""
         prior = np.zeros((2, *self._model.field_shape), np.float32) if prior is None else prior
         warp = self._warp and self._warp.load(voxel)  # Without one, the model's graph warps.
         for done in range(1, iterations + 1):
@@ -60,19 +60,22 @@ class Pipeline:
             self.lap("measure")
             fields = self._model.run(prior=prior, **inputs)
             self.lap("network")
-            if not self._model.takes_prior or (1 < done < iterations and self._has_settled(window, fields, prior)):
+            if not self._model.takes_prior or (1 < done < iterations and self._has_converged(window, fields, prior)):
                 break
             prior = fields.motion
         return fields
 
-    def _has_settled(self, window: Window, fields: Fields, prior: Floats) -> bool:
-        weight = event_counts(window.recent, window.size, prior.shape[1:]) * (fields.confidence[0] > TUNING.confident)
-        step, motion = ((weight * lengths(each, self._extent)).sum() for each in (fields.motion - prior, fields.motion))
-        return bool(step <= TUNING.settled * motion)
+    def _has_converged(self, window: Window, fields: Fields, prior: Floats) -> bool:
+        confident = fields.confidence[0] > TUNING.min_confidence
+        weight = event_counts(window.recent, window.size, prior.shape[1:]) * confident
+        step = (weight * magnitude(fields.motion - prior, self._extent)).sum()
+        motion = (weight * magnitude(fields.motion, self._extent)).sum()
+        return bool(step <= TUNING.converged_step * motion)
 
     def start_clock(self) -> None:
         self.stage_seconds, self._clock = defaultdict(float), time.perf_counter()
 
     def lap(self, stage: str) -> None:
+        """Charge the time since the last call to this stage."""
         before, self._clock = self._clock, time.perf_counter()
         self.stage_seconds[stage] += self._clock - before

@@ -24,7 +24,7 @@ class FlowResult:
     def __init__(
         self, window: Window, fits: Sequence[Fit], dense: bool, restarted: bool, stage_seconds: dict[str, float]
     ) -> None:
-        """`fits` are none, the window's, or that and one of a shorter window, which counts where it is valid."""
+        """`fits` is empty if nothing moves. A second fit, of a shorter window, overrides the first where valid."""
         self.size = window.size
         self.t_ns = window.end_ns  # on the events' clock
         self.window_ns = window.span_ns
@@ -45,7 +45,7 @@ class FlowResult:
         return self.sigma_at(self.size)
 
     def flow_at(self, size: Size, out: Floats | None = None) -> Floats:
-        """`flow` as a camera of this (width, height) with the same view would give it: in its pixels a second."""
+        """`flow` resized to (width, height), in that image's pixels per second."""
         return self._image(self._field[0][:2] * np.divide(size, self.size, dtype=np.float32)[:, None, None], size, out)
 
     def sigma_at(self, size: Size) -> Floats:
@@ -62,7 +62,7 @@ class FlowResult:
     @cached_property
     def _field(self) -> tuple[Floats, Mask]:
         """At the model's own resolution: (3, rows, columns) of flow and sigma in px/s, and where they are valid."""
-        # Without evidence, anything that the window could have shown may have moved.
+        # Without evidence, the error may be as large as the speed that the window was sized for.
         unknown = TUNING.travel[0] * r_max(self.size) * NS_PER_S / self.window_ns
         if not self._fits:
             return np.tile(np.array([0, 0, unknown], np.float32)[:, None, None], (2, 2)), np.zeros((2, 2), bool)
@@ -78,7 +78,7 @@ class FlowResult:
 
 
 def _in_pixels(fit: Fit) -> Floats:
-    size, sigma = fit.window.size, np.maximum(fit.fields.sigma, fit.unseen)
+    size, sigma = fit.window.size, np.maximum(fit.fields.sigma, fit.min_sigma)
     units = np.multiply([*size, r_max(size)], NS_PER_S / fit.window.span_ns, dtype=np.float32)
     return np.concatenate([fit.fields.flow, sigma]) * units[:, None, None]
 
@@ -87,13 +87,13 @@ def _in_pixels(fit: Fit) -> Floats:
 def _sampled(
     fields: Floats, seen: NDArray[np.bool_], places: Floats, width: int, height: int
 ) -> tuple[Floats, NDArray[np.bool_]]:
-    """Bilinearly, and whether all four corners are `seen`."""
+    """Bilinear samples, and whether all four cells around each are `seen`."""
     (channels, rows, columns), count = fields.shape, places.shape[1]
     values, valid = np.empty((count, channels), np.float32), np.empty(count, np.bool_)
     for i in range(count):
         x = min(max((places[0, i] + 0.5) * columns / width - 0.5, 0), columns - 1)
         y = min(max((places[1, i] + 0.5) * rows / height - 0.5, 0), rows - 1)
-        column, row = min(int(np.uint32(x)), columns - 2), min(int(np.uint32(y)), rows - 2)  # Holds for NaN too.
+        column, row = min(int(np.uint32(x)), columns - 2), min(int(np.uint32(y)), rows - 2)  # In range even for NaN.
         valid[i] = seen[row, column] & seen[row, column + 1] & seen[row + 1, column] & seen[row + 1, column + 1]
         for k in range(channels):
             upper, lower = fields[k, row], fields[k, row + 1]

@@ -1,4 +1,4 @@
-"""The estimator's constants. docs/method.md says what each rule is worth."""
+"""The estimator's constants. docs/method.md gives the measured effect of each rule."""
 
 from __future__ import annotations
 
@@ -7,66 +7,71 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Tuning:
-    """Lengths are in r_max. "Typical" is a mean over the events that clearly move."""
+    """Lengths are in r_max. "Travel" is the displacement over one window.
+
+    "Typical" means the mean over the events that clearly move. The "valid fraction" of a window is the fraction of its
+    recent events that get flow.
+    """
 
     # The window's length
-    travel: tuple[float, float] = (0.055, 0.10)  # aim for the median, limit for the 90th percentile: as in training
-    longest_ns: int = 500_000_000  # Older motion says little of the present. It grows in step with a sensor over
-    large_px: float = 400  # this r_max, so that all sensors see equally few px/s.
-    shortest_ns: int = 200_000  # about a pixel's own latency
+    travel: tuple[float, float] = (0.055, 0.10)  # target for the median and limit for the 90th percentile, as trained
+    longest_ns: int = 500_000_000  # Older motion says little about the present.
+    large_r_max_px: float = 400  # Above this, longest_ns grows with the sensor, so that slow motion stays visible.
+    shortest_ns: int = 200_000  # about a pixel's latency
 
     # Following and searching
-    cold_events: float = 0.22  # a pixel: what a usual scene fires over the aimed travel
-    cold_factors: tuple[float, ...] = (1, 1 / 5, 5, 1 / 25, 50)  # on that count, for sparser and denser scenes
-    cold_iterations: int = 4  # at most, from zero motion. A followed window takes one.
-    settled: float = 0.12  # Iterations end when a step is this small a share of the motion.
-    refit: float = 1.4  # A window that proves too long or too short by this factor is fitted again.
-    good: float = 0.7  # A window that gives flow for this share of its recent events ends a search.
-    dropped: float = 0.8  # When the share falls to this part of its peak, a shorter window is tried.
-    better: float = 0.85  # Two shares that differ by less than this ratio tie, and the earlier window stays.
-    stirred: float = 2.0  # A still camera gets one try an estimate, until its event rate grows by this factor.
+    cold_events_per_pixel: float = 0.22  # A cold start's first window. A usual scene fires this many over the travel.
+    cold_factors: tuple[float, ...] = (1, 1 / 5, 5, 1 / 25, 50)  # multiples of that count, for other scenes
+    cold_iterations: int = 4  # the limit from zero motion. A window with a prior takes one.
+    converged_step: float = 0.12  # Iterations stop when an update is this fraction of the motion.
+    refit_ratio: float = 1.4  # A window that proves too long or too short by this factor is fitted again.
+    good_fraction: float = 0.7  # A window with this valid fraction ends a search.
+    lost_ratio: float = 0.8  # A shorter window is tried when the valid fraction falls this far from its peak.
+    tie_ratio: float = 0.85  # Valid fractions closer than this ratio tie, and the earlier window is kept.
+    rate_surge: float = 2.0  # A still camera tries one length per estimate, until its event rate grows this much.
 
-    # The second window
-    second: tuple[float, ...] = (5, 1 / 6, 1 / 18)  # lengths to try, against the first
-    crowded: float = 0.08  # Something fast may be in view if this share of the events crowds without clear motion,
-    widespread: float = 0.7  # and something slow if this share of the cells with events has none.
-    handover: float = 0.025  # The shorter window takes what moves this far in it, and the longer one the rest.
-    worthwhile: float = 0.1  # the share of its events for which the added window must give flow
-    retry_ns: tuple[int, int] = (32_000_000, 1_000_000_000)  # The wait doubles with each try that finds nothing.
+    # The second window, for scenes with two speeds
+    second_factors: tuple[float, ...] = (5, 1 / 6, 1 / 18)  # lengths to try, relative to the main window
+    crowded_fraction: float = 0.08  # This many events, bunched and without clear motion, suggest something fast.
+    unexplained_area: float = 0.7  # This many of the cells with events, without clear motion, suggest something slow.
+    handover_travel: float = 0.025  # The shorter window serves whatever travels at least this far in it.
+    second_min_fraction: float = 0.1  # The second window is kept only with this valid fraction.
+    retry_ns: tuple[int, int] = (32_000_000, 1_000_000_000)  # first and longest wait. It doubles after a failed try.
 
     # Validity
-    recent: float = 0.3  # This last part of a window shows where something still moves.
-    fewest: int = 20  # recent events, for there to be any flow
-    latest: float = 0.16  # Motion has stopped if this last part of a window
-    silent: float = 0.4  # has this share of its event rate.
-    confident: float = 0.5  # Above this confidence, the network holds its flow more likely right than wrong.
-    slowed: float = 0.65  # Flow below this share of the window's mean motion is mostly the past.
-    aligned: float = 0.2  # The correlation of the window's two warped halves that noise seldom reaches,
-    lead: float = 0.12  # and its lead over zero motion that noisy pixels and flicker do not reach.
-    blurred: float = 0.52  # Over a window at the aimed travel, the lead is at least this share of the correlation.
-    weakly_aligned: float = 0.08  # Confident flow needs only this correlation,
-    extrapolated: float = 1.85  # or a sigma of at most this many times the typical one.
-    slow_sigma: float = 1.0  # Unconfident flow counts if its sigma is under this share of the typical motion,
-    gentle: float = 0.8  # and nothing nearby is faster by this share of it.
-    reach: float = 0.04  # Flow is given this far from a recent event,
-    hole: float = 0.12  # and in a slow hole of this radius, as at the focus of expansion.
+    recent: float = 0.3  # The events in this last part of a window show where something still moves.
+    min_events: int = 20  # There is no flow with fewer recent events.
+    tail: float = 0.16  # the last part of a window, in which a stop is looked for
+    stopped_rate: float = 0.4  # Motion has stopped if the tail's event rate is below this fraction of the window's.
+    min_confidence: float = 0.5  # Above it, the network's flow is more likely right than wrong.
+    min_end_speed: float = 0.65  # of the window's mean speed. Slower flow mostly reflects motion that is over.
+    min_correlation: float = 0.2  # between the window's two warped halves. Noise seldom reaches it.
+    min_gain: float = 0.12  # of that correlation over zero motion's. Noisy pixels and flicker do not reach it.
+    gain_at_full_travel: float = 0.52  # Real motion of the target travel gains this fraction of its correlation.
+    confident_correlation: float = 0.08  # Confident flow is valid with only this correlation.
+    confident_sigma: float = 1.85  # Confident flow is also valid if its sigma is under this multiple of the typical.
+    slow_sigma: float = 1.0  # Slow flow needs a sigma under this fraction of the typical travel.
+    slow_neighbours: float = 0.8  # Nothing near slow flow may be faster by this fraction of the typical travel.
+    event_radius: float = 0.04  # Flow is given this far from a recent event.
+    hole_radius: float = 0.12  # Slow holes up to this size are filled, as at the focus of expansion.
 
-    # Sigma
-    lines: tuple[float, float] = (0.008, 0.025)  # structure tensors' eigenvalue ratios: only lines; enough texture
-    along_lines: float = 3.0  # sigma there, over the speed across the lines. Motion along them can be much faster.
+    # Sigma for motion that the events do not show
+    line_ratios: tuple[float, float] = (0.008, 0.025)  # structure tensor's eigenvalue ratio: only lines; enough texture
+    along_lines: float = 3.0  # sigma on lines, over the normal flow. Motion along them can be much faster.
     vibration_px: float = 0.1  # A smaller amplitude, as from a drone's rotors, does not show in the image.
 
-    # The temporal filter. Its constants were fitted, on simulation and with the real clips in view.
-    memory: float = 0.4  # windows, over which earlier motion is averaged
-    lasting: float = 2.0  # windows, over which a miss must last to be corrected. A hand's tremor does not.
-    gain: float = 0.8  # Flow is corrected by this part of the miss,
-    most_gain: float = 3.0  # and by at most this many times the network's own acceleration,
-    dead_band: float = 0.025  # less this share of the motion, which is its noise.
-    kept_sigma: float = 0.85  # the factor on the network's sigma,
-    dropped_sigma: float = 0.78  # after taking away this much of the part that all cells share,
-    most_shared: float = 0.08  # up to this share of the motion. More is doubt of another kind.
-    added_sigma: float = 0.8  # the factor on the miss that replaces it,
-    most_missed: float = 1.7  # which counts up to this many times that part. Under vibration it overshoots.
+    # The temporal filter. These were fitted on simulation, with the real clips in view. The "residual" is the
+    # acceleration that the network missed, and the "common sigma" is the part of its sigma that all cells share.
+    velocity_memory: float = 0.4  # time constant of the mean of earlier motion, in windows
+    residual_memory: float = 2.0  # the same for the residual. It is long, so that a hand's tremor averages out.
+    correction: float = 0.8  # the fraction of the residual that is added to the flow
+    max_correction: float = 3.0  # as a multiple of the acceleration that the network saw
+    acceleration_noise: float = 0.025  # of the travel. It is subtracted from the acceleration that the network saw.
+    sigma_scale: float = 0.85  # on the network's sigma
+    common_sigma_removed: float = 0.78  # the fraction of the common sigma that the measured residual replaces
+    max_common_sigma: float = 0.08  # of the travel. Any more has a cause other than acceleration.
+    residual_scale: float = 0.8  # on the residual, as it enters sigma
+    max_residual: float = 1.7  # as a multiple of the common sigma. Under vibration the residual overstates the error.
 
 
 TUNING = Tuning()

@@ -9,8 +9,8 @@ from radflow_ros.events.batch import Events, Size
 from radflow_ros.flow.grid import AnyGrid, Floats, extent
 from radflow_ros.kernels.jit import kernel
 
-F = np.float32  # A plain number would widen a kernel's arithmetic,
-U = np.uint64  # and a signed index would be checked for counting from the end.
+F = np.float32  # A Python float would turn a kernel's arithmetic into float64.
+U = np.uint64  # numba checks each signed index for being negative.
 BLOCK = 512  # events
 
 
@@ -20,7 +20,7 @@ class Voxeliser:
         self._voxel = np.zeros(grid.shape, F)
 
     def __call__(self, events: Events, start_ns: int, end_ns: int) -> Floats:
-        """Of the grid's shape, valid until the next call. The events must lie in the sensor and in the window.
+        """The voxel, which the next call overwrites. The events must lie in the sensor and in the window.
 
         The first bin is centred on `start_ns` and the last on `end_ns`.
         """
@@ -44,7 +44,7 @@ def _spread(
         count = min(BLOCK, len(t) - first)
         for i in range(count):
             work[0, i] = F(t[U(first + i)] - start_ns) * bins_per_ns
-        for i in range(count):  # By itself, this loop runs on vectors.
+        for i in range(count):  # A separate loop, so that the compiler vectorises it.
             k, s = min(max(ring[U(first + i)], F(0)), F(rings - 1)), sector[U(first + i)]
             b, k0, s0 = (
                 min(np.floor(work[0, i]), F(bins - 2)),

@@ -22,14 +22,15 @@ TAPS = 31  # of the blur across sectors
 
 
 def blurs(grid: Grid, columns: int) -> tuple[Floats, Floats]:
-    """Smooth the cells that are finer than a lattice of `columns`, which would otherwise skip them.
+    """Anti-aliasing filters for the cells that are finer than a lattice of `columns`.
 
-    Returns (rings, rings), which also turns counts into densities, and (rings, TAPS) across sectors.
+    The first, (rings, rings), blurs across rings and turns counts into densities. The second, (rings, TAPS), blurs
+    across sectors.
     """
     (depth, width), rings = grid.cell_sides(), np.arange(grid.rings)
 
     def gaussian(side: NDArray, apart: NDArray) -> NDArray:
-        variance = (1.6 / columns / side[:, None]) ** 2 / 4 - 1 / 3  # Spreading and reading already blur by a third.
+        variance = (1.6 / columns / side[:, None]) ** 2 / 4 - 1 / 3  # Interpolation already adds a third.
         weights = np.exp(-(apart**2) / (2 * np.maximum(variance, 0.02)))
         weights[weights < 1e-6] = 0
         return weights / weights.sum(axis=1, keepdims=True)
@@ -70,7 +71,7 @@ class Warp:
         return self
 
     def __call__(self, prior: Floats) -> Floats:
-        """`prior` is (2, any rows, any columns), in the sensor's sides a window."""
+        """`prior` is (2, any rows, any columns), in sensor sides per window."""
         motion = resized(prior * np.array(self._shape[::-1], F)[:, None, None], self._shape).reshape(2, -1)
         for b, (tau, warped) in enumerate(zip(self._tau.tolist(), self._warped, strict=True)):
             x, y = cv2.addWeighted(motion, tau, self._lattice, 1, 1)  # The density's margin is 1.

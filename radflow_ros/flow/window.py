@@ -1,5 +1,4 @@
-"""Windows of events. Events follow distance moved, not time, so a window lasts until the scene has moved a set
-distance: one model then serves every speed."""
+"""Windows of events. A window lasts until the scene has moved a set distance, so one model serves every speed."""
 
 from __future__ import annotations
 
@@ -31,8 +30,8 @@ class Window:
     @property
     def is_active(self) -> bool:
         """It has enough events to show a motion, and they go on to its end."""
-        goes_on = len(self._last(TUNING.latest)) >= TUNING.silent * TUNING.latest * len(self.events)
-        return goes_on and TUNING.fewest <= len(self.recent) < len(self.events)
+        goes_on = len(self._last(TUNING.tail)) >= TUNING.stopped_rate * TUNING.tail * len(self.events)
+        return goes_on and TUNING.min_events <= len(self.recent) < len(self.events)
 
     def _last(self, share: float) -> Events:
         return self.events[int(self.events.t.searchsorted(self.end_ns - int(share * self.span_ns))) :]
@@ -43,7 +42,7 @@ class Windows:
 
     def __init__(self, size: Size, buffer: RingBuffer, max_events: int) -> None:
         self.size, self.buffer, self.max_events = size, buffer, max_events
-        self.longest_ns = int(TUNING.longest_ns * max(r_max(size) / TUNING.large_px, 1))
+        self.longest_ns = int(TUNING.longest_ns * max(r_max(size) / TUNING.large_r_max_px, 1))
         self._without_hot_pixels = HotPixelFilter(size)
 
     def cut(self, end_ns: int, span_ns: int) -> Window:
@@ -52,7 +51,7 @@ class Windows:
 
     def allowed(self, end_ns: int, span_ns: float) -> int:
         """The nearest span that is allowed. The buffer must not be empty."""
-        # It begins at an event: the network would take a silence before that for rest.
+        # The window begins at an event, since the network would read a leading silence as rest.
         filled_ns = self.holding(end_ns, self.buffer.count(end_ns - int(min(span_ns, self.longest_ns)), end_ns))
         return max(min(filled_ns, self.longest_ns), TUNING.shortest_ns)
 

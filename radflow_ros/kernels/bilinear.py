@@ -16,18 +16,18 @@ Floats = NDArray[np.float32]
 def locate(
     x: Floats, y: Floats, scale: F, rows: int, columns: int, cells: NDArray[np.uint32], down: Floats, across: Floats
 ) -> None:
-    """Fill in what `bilinear` takes, for places that are held inside an image."""
+    """Fills `cells`, `down` and `across` for `bilinear`. Positions are clamped to the image."""
     last = np.uint32((rows - 1) * columns - 2)
     for i in range(len(x)):
         u, v = min(max(x[i] * scale, F(0)), F(columns - 1.001)), min(max(y[i] * scale, F(0)), F(rows - 1.001))
         left, top = np.floor(u), np.floor(v)
         across[i], down[i] = u - left, v - top
-        cells[i] = min(np.uint32(np.int32(top * F(columns) + left)), last)  # Holds even for what is not a number.
+        cells[i] = min(np.uint32(np.int32(top * F(columns) + left)), last)  # In range even for NaN.
 
 
 @shared_kernel
 def bilinear(images: Floats, index: int, cells: NDArray[np.uint32], down: Floats, across: Floats, i: int) -> Vector:
-    """Reads of `images[index]`, from number `i` on. Each lies `down` and `across` from its cell, counted along rows."""
+    """One vector of samples of `images[index]`, at the positions from `i` on that `locate` filled in."""
     _, rows, columns = images.shape
     upper, upper_next = pairs(images, index * rows * columns, cells, i)
     lower, lower_next = pairs(images, (index * rows + 1) * columns, cells, i)

@@ -24,13 +24,12 @@ def kernel(function: Function) -> Function:
 
 
 def shared_kernel(function: Function) -> Function:
-    """One with floats that other kernels call. It keeps the order of its arithmetic: each caller's copy is optimised
-    anew, and a first run would otherwise round differently from one that loads the cache."""
+    """A kernel that other kernels call. Its arithmetic is not reordered, so that cached and fresh code round alike."""
     return _compiled(function, fastmath={"nnan", "ninf", "nsz"})
 
 
 def helper(function: Function) -> Function:
-    """One that only kernels call. Without a way in from Python, it compiles sooner."""
+    """A function that only kernels call. It has no Python wrapper, so it compiles sooner."""
     return cast(
         Function, register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")(function)
     )
@@ -53,7 +52,7 @@ def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
 
 
 def _survive_cache_faults(dispatcher: Any) -> None:
-    """A file that cannot be read is compiled again, and one that cannot be written is done without."""
+    """A damaged cache file is compiled again. If the cache cannot be written, the kernel runs without it."""
     compile_or_load = dispatcher.compile
 
     def compile_(signature: Any) -> Any:

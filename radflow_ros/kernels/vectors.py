@@ -1,8 +1,7 @@
-"""Neighbouring floats as one value, for kernels. Arithmetic works lane by lane, and between a vector and a number.
+"""SIMD vectors of float32 for kernels. Arithmetic works lane by lane, also between a vector and a number.
 
-The compiler finds vectors in short, plain loops by itself, but not where a step touches many arrays, or each step
-another place. It splits those that are wider than the processor's registers. Indices are not checked, and count
-through a contiguous array of float32 as if it were flat.
+The compiler vectorises simple loops by itself, but not gathers or loops over many arrays. It splits vectors that are
+wider than the processor's registers. Indices are not checked, and treat a contiguous array as flat.
 """
 
 from __future__ import annotations

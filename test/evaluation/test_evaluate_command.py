@@ -109,7 +109,8 @@ def test_the_report_stands_alone_and_names_stay_text(tmp_path, capsys, moving):
     assert "\x1b" not in printed and name in page.text
     assert next(line for line in printed.splitlines() if line.startswith("radflow")).split()[1] in page.text
     tags = [tag for tag, _ in page.tags]
-    assert not {"script", "link", "a"} & set(tags) and tags.count("polyline") == 6 and tags.count("img") > 5
+    assert not {"script", "link", "a"} & set(tags) and tags.count("img") > 7
+    assert "FWL against s scored" in page.text and "RSAT against s scored" in page.text
     for source in (attributes["src"] for tag, attributes in page.tags if tag == "img"):
         png = base64.b64decode(source.removeprefix("data:image/png;base64,"), validate=True)
         assert cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR).std() > 0

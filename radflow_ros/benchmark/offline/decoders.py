@@ -18,7 +18,7 @@ from radflow_ros.io.codecs.messages import MessageDecoder, warm_up
 
 PACKET, ARRAY = "event_camera_msgs/msg/EventPacket", "dvs_msgs/msg/EventArray"
 PACKET_MS = (1, 10)  # Drivers send from 1000 to 100 packets a second.
-_MOST_PACKETS, _PASSES = 40, 5
+_MAX_PACKETS, _PASSES = 40, 5
 Encoder = Callable[[Events, Size, int], bytes]
 
 
@@ -77,7 +77,7 @@ def decoding_table(stream: Stream) -> Table:
 
 
 def _rates(stream: Stream, packet_ms: int, type_name: str, encode: Encoder) -> tuple[int, int]:
-    parts = islice(packets(stream.events, packet_ms * 1_000_000), _MOST_PACKETS)
+    parts = islice(packets(stream.events, packet_ms * 1_000_000), _MAX_PACKETS)
     messages, seconds = [encode(part, stream.size, seq) for seq, part in enumerate(parts)], []
     for _ in range(_PASSES):
         decoder, start = MessageDecoder(type_name), perf_counter()

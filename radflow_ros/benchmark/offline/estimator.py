@@ -17,18 +17,18 @@ from radflow_ros.flow.tuning import TUNING
 from radflow_ros.settings import Settings
 
 HEAD = ("stream", *STAGES, "total", "DIS", "total/DIS", "estimates/s", "copy events", "copy flow")
-DIS_PX = 10  # of motion in its window
+DIS_PX = 10  # of motion in DIS's window
 DIS_RUNS = 15
-SHORTEST = 60  # estimates. A stream that gives fewer is run again.
+MIN_ESTIMATES = 60  # A stream that gives fewer is run again.
 
 
 def estimator_row(stream: Stream, settings: Settings) -> list[Cell]:
-    """For HEAD: milliseconds, as means over the estimates. Cold starts count too."""
+    """A row under HEAD: milliseconds, as means over the estimates. Cold starts count too."""
     model, events, dis_seconds = load_model(settings), stream.events, []
     laps: list[dict[str, float]] = []
     FlowEstimator(stream.size, settings, model).warm_up()
-    stride = max(round(max(stream.seconds * settings.rate, SHORTEST) / DIS_RUNS), 1)
-    while len(laps) < SHORTEST:
+    stride = max(round(max(stream.seconds * settings.rate, MIN_ESTIMATES) / DIS_RUNS), 1)
+    while len(laps) < MIN_ESTIMATES:
         for result, stages in timed_estimates(FlowEstimator(stream.size, settings, model), events):
             laps.append(stages)
             if len(laps) % stride == 0:

@@ -18,7 +18,7 @@ Times = NDArray[np.int64]
 
 
 class Seconds(NamedTuple):
-    """From the first grey frame. No sample starts at one of the last `spare` frames."""
+    """A range in seconds from the first grey frame. No sample starts at one of the last `spare` frames."""
 
     start: float
     stop: float = math.inf
@@ -34,7 +34,7 @@ class Seconds(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """By the index of the frame at which they start, as a Python slice."""
+    """A slice of the samples, by the index of the frame at which each starts."""
 
     start: int
     stop: int
@@ -47,7 +47,7 @@ class Samples(NamedTuple):
 
 
 class WithinTruth(NamedTuple):
-    """Strictly between the first and the last of a slice of the ground truth's timestamps."""
+    """The samples strictly between the first and the last of a slice of the ground truth's timestamps."""
 
     start: int
     stop: int
@@ -68,7 +68,7 @@ class Preset:
     name: str
     crop: bool = False
     event_mask: bool = True  # Only pixels with an event in the interval are scored.
-    both_components: bool = False  # must be non-zero for ground truth to be valid, not just one
+    both_components: bool = False  # Ground truth is valid only where both components are non-zero.
     hood_row: int | None = None  # Outdoors, sensor rows from here down show the car, and are not scored.
     native: bool = False  # Samples are the ground truth's own intervals, not those between grey frames.
     ranges: Mapping[str, Range] = field(default_factory=dict)  # by sequence

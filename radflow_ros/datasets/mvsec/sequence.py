@@ -83,7 +83,7 @@ class MvsecSequence:
         return np.column_stack([starts, ends])[keep].tolist()
 
     def _frame_times(self) -> Times:
-        """Of the grey frames beside the events."""
+        """The times of the grey frames that were recorded with the events."""
         recording = self.recording
         frames = (recording.topic or "").rpartition("/")[0] + "/image_raw"
         if frames in recording.companions:

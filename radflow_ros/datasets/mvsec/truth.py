@@ -22,7 +22,7 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S, checked_size
 from radflow_ros.flow.grid import Floats
 
-SAME_TIME_NS = 1000  # Unix time in a float64 tells no closer times apart.
+SAME_TIME_NS = 1000  # about the resolution of Unix time in a float64
 _KEPT_FRAMES = 12  # Samples overlap, and stepping back in an npz means reading it again from its start.
 _SKIP_BYTES = 1 << 20
 _READ_ERRORS = (OSError, KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
@@ -76,7 +76,7 @@ class MvsecTruth:
         for k in range(first, int(times.searchsorted(end_ns - SAME_TIME_NS))):
             if covered := min(end_ns, times[k + 1]) - max(start_ns, times[k]):
                 step = cv2.remap(self.frame(k), place, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
-                lost |= step == 0  # which is also what lies outside the image
+                lost |= step == 0  # Zero means unknown. Reads outside the image give zero too.
                 place += step * np.float32(covered / (times[k + 1] - times[k]))
         return np.where(lost, np.float32(0), place - start)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from radflow_ros.evaluation.reports.results import Figures, Table
 
 Values = NDArray[np.float64]
-RANGE = (0, 99)  # percentiles. A handful of pixels would else set the range; they join the last fifth.
+RANGE = (0, 99)  # percentiles. Outliers must not set the range, so they join the last fifth.
 _DIVISIONS = {
     "by_quantile": "in fifths of the pixels, by rising sigma",
     "by_range": "in equally wide fifths of its range, up to its 99th percentile",
@@ -18,7 +18,7 @@ _DIVISIONS = {
 
 
 def calibration(sigma: Values, error: Values) -> Figures:
-    """For pixels' sigma and endpoint error, in one unit. A fifth without pixels has NaN for its means."""
+    """Takes each pixel's sigma and endpoint error, in one unit. A fifth without pixels has NaN for its means."""
     order = np.argsort(sigma, kind="stable")
     sigma, error = sigma[order], error[order]
     quantiles = np.arange(1, 5) * len(sigma) // 5
@@ -47,8 +47,13 @@ def calibration_tables(figures: Figures) -> list[Table]:
 
 def _fifths(sigma: Values, error: Values, cuts: NDArray[np.intp]) -> list[Figures]:
     return [
-        {"pixels": len(said), "sigma": _mean(said), "error": _mean(found), "ratio": _ratio(_mean(found), _mean(said))}
-        for said, found in zip(np.split(sigma, cuts), np.split(error, cuts), strict=True)
+        {
+            "pixels": len(sigmas),
+            "sigma": _mean(sigmas),
+            "error": _mean(errors),
+            "ratio": _ratio(_mean(errors), _mean(sigmas)),
+        }
+        for sigmas, errors in zip(np.split(sigma, cuts), np.split(error, cuts), strict=True)
     ]
 
 

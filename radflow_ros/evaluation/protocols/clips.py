@@ -1,4 +1,4 @@
-"""Scores short clips that have a true flow for each event, as a user's default settings would serve them."""
+"""Scores short clips that have a true flow for each event, on default settings."""
 
 from __future__ import annotations
 
@@ -22,8 +22,10 @@ from radflow_ros.evaluation.reports.results import Cell, Figures, Results, Table
 from radflow_ros.events.batch import NS_PER_S, Events, Size, checked_size
 from radflow_ros.flow.grid import Floats
 
-SCORED_PX, SCORED_SHARE = 1.5, 0.3  # The newest events are those of this much motion, and at most this of the clip.
-STEADY_END, STEADY_NS = 0.8, 400_000_000  # A clip with a `valid` mask is cut to end at this share of it, and this long.
+SCORED_PX = 1.5  # The events of this last bit of motion are scored.
+SCORED_SHARE = 0.3  # They cover at most this fraction of the clip.
+STEADY_END = 0.8  # A clip with a `valid` mask is cut to end this far through the valid events.
+STEADY_NS = 400_000_000  # the length of that cut
 INFORMED_PX = 10  # of motion in the window of the DIS that is told the speed
 
 

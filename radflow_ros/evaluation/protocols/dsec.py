@@ -80,7 +80,7 @@ def pixel_sums(found: Floats, truth: Floats) -> list[float]:
 
 
 def _displacements(evaluated: EvaluatedModel, sequence: DsecSequence) -> Iterator[tuple[Span, dict[str, Floats]]]:
-    """Each method's, on rectified pixels."""
+    """Each method's displacement over each interval, on rectified pixels."""
     rectification = sequence.rectification()
     with open_events(sequence.events, rectification.size) as recording:
         replay = Replay(recording, evaluated.estimator(recording.size))

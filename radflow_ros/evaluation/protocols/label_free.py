@@ -18,13 +18,13 @@ from radflow_ros.events.hot_pixels import HotPixelFilter
 from radflow_ros.events.timestamp_filter import Segment
 from radflow_ros.io.recording import Recording
 
-EVENTS_A_PIXEL = 15_000 / (240 * 180)  # the usual window on the Event Camera Dataset
+EVENTS_PER_PIXEL = 15_000 / (240 * 180)  # the usual window on the Event Camera Dataset
 WINDOW_EVENTS = (100, 10_000_000)
 
 
 def evaluate_recording(evaluated: EvaluatedModel, recording: Recording, window_events: int | None = None) -> Results:
     size, (least, most) = recording.size, WINDOW_EVENTS
-    count = max(round(EVENTS_A_PIXEL * size[0] * size[1]), least) if window_events is None else window_events
+    count = max(round(EVENTS_PER_PIXEL * size[0] * size[1]), least) if window_events is None else window_events
     if not least <= count <= most:
         raise RadflowError(f"--window-events must be between {least} and {most}, not {count}")
     estimator, without_hot_pixels = evaluated.estimator(size), HotPixelFilter(size)
@@ -61,7 +61,7 @@ def evaluate_recording(evaluated: EvaluatedModel, recording: Recording, window_e
 
 
 def _windows(batches: Iterable[Events], size: Size, count: int) -> Iterator[Segment]:
-    """None spans a jump of time. What is left at a jump or the end is dropped, unless it is all there was."""
+    """Windows of `count` events, which never span a time jump. A shorter one counts only if there is no full one."""
     parts: list[Events] = []
     held, is_first = 0, True
     for events, restart in segments(batches, size):

@@ -19,7 +19,7 @@ from radflow_ros.evaluation.reports.results import Cell, Figures, Results, Table
 
 
 class _Instant(NamedTuple):
-    """At the scored pixels."""
+    """One estimate's figures, at the scored pixels."""
 
     errors: dict[str, float]  # each method's mean
     error: Values  # ours, at those that have flow on default settings

@@ -1,4 +1,4 @@
-"""An outcome as one HTML page that needs no other file and runs no script. Every text passes through `escape`."""
+"""Results as one HTML page that needs no other file and runs no script. Every text passes through `escape`."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ th:first-child, td:first-child { text-align: left }
 dl { display: grid; grid-template-columns: max-content auto; gap: .15em 1em }
 dt, figcaption, .tables p { color: #555 }
 dd, figure { margin: 0 }
-svg { max-width: 900px }
+img { max-width: 100% }
 .moment { display: grid; grid-template-columns: repeat(auto-fit, minmax(200px, 1fr)); gap: .5em }
 .moment img { width: 100% }
 figcaption { font-size: .85em }
@@ -35,7 +35,7 @@ h4 { margin: .8em 0 .3em }
 
 
 def report(results: Results) -> bytes:
-    title = escape(results.title)
+    title, has_flow = escape(results.title), any(trace.moments for trace in results.traces)
     parts = [
         f"{_HEAD}<title>{title}</title></head><body><h1>{title}</h1>",
         '<div class="tables">',
@@ -45,7 +45,8 @@ def report(results: Results) -> bytes:
         *(f"<dt>{escape(name)}</dt><dd>{escape(value)}</dd>" for name, value in results.protocol_rows()),
         "</dl>",
         *map(_section, results.traces),
-        f"<h2>Colours</h2>{_figure(colour_key())}<p>Black pixels are not scored.</p></body></html>",
+        f"<h2>Colours</h2>{_figure(colour_key())}<p>Black pixels are not scored.</p>" if has_flow else "",
+        "</body></html>",
     ]
     return "\n".join(parts).encode(errors="replace")  # A file's name need not be Unicode.
 
@@ -62,7 +63,7 @@ def _row(cells: list[str], tag: str) -> str:
 
 
 def _section(trace: Trace) -> str:
-    parts = [f"<h2>{escape(trace.title)}</h2>", chart(trace) if len(trace.times) > 1 else ""]
+    parts = [f"<h2>{escape(trace.title)}</h2>", _figure(chart(trace)) if len(trace.times) > 1 else ""]
     for time, pictures in trace.moments:
         figures = "".join(map(_figure, pictures))
         parts.append(f'<h4>At {time:.4g} {escape(trace.clock)}</h4><div class="moment">{figures}</div>')

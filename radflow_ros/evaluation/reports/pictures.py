@@ -17,7 +17,7 @@ from radflow_ros.flow.grid import Floats
 from radflow_ros.render.wheel import colours
 
 _UNSCORED = 20  # grey
-_WORST = 0.5  # The error that gets the brightest colour, as a share of the motion that gets full colour.
+_WORST = 0.5  # The error that gets the brightest colour, as a fraction of the motion that gets full colour.
 _WIDEST = 640  # pixels
 
 

@@ -38,10 +38,10 @@ class Table:
 
 
 class Trace:
-    """One figure over time for each method, and pictures of a few moments, evenly spread however long it runs."""
+    """One figure over time for each method, and pictures of a few evenly spread moments."""
 
     def __init__(self, title: str, unit: str, clock: str, moments: int) -> None:
-        self.title, self.unit, self.clock = title, unit, clock  # `clock` says what the times count.
+        self.title, self.unit, self.clock = title, unit, clock  # `clock` labels the time axis.
         self.times: list[float] = []
         self.values: dict[str, list[float]] = {}
         self.moments: list[tuple[float, list[Picture]]] = []
@@ -86,12 +86,12 @@ class Results:
 
 
 def progress(items: Iterable[Item], unit: str, total: int | None = None) -> Iterable[Item]:
-    """With a bar, on a terminal."""
+    """Shows a progress bar, on a terminal."""
     return tqdm(items, unit=f" {unit}s", total=total, delay=1, leave=False, disable=None)
 
 
 def flattened(by_method: Mapping[str, Mapping[str, float]]) -> Figures:
-    """Ours under their own names, such as `aee`, and the others' as `dis_aee` and `zero_flow_aee`."""
+    """Our figures under plain names, such as `aee`, and the others' as `dis_aee` and `zero_flow_aee`."""
     return {
         name if method == OURS else f"{method}_{name}": value
         for method, figures in by_method.items()
@@ -100,7 +100,7 @@ def flattened(by_method: Mapping[str, Mapping[str, float]]) -> Figures:
 
 
 def method_table(title: str, by_method: Mapping[str, Mapping[str, float]], columns: Mapping[str, str]) -> Table:
-    """A row a method. `columns` gives each figure's heading."""
+    """One row per method. `columns` gives each figure's heading."""
     rows: list[list[Cell]] = [[LABELS[method], *(of[name] for name in columns)] for method, of in by_method.items()]
     return Table(title, ["method", *columns.values()], rows)
 
@@ -120,7 +120,7 @@ def _as_text(words: str) -> str:
 
 
 def _without_nan(value: Any) -> Any:
-    """JSON has null for it."""
+    """JSON has no NaN, so it becomes null."""
     if isinstance(value, dict):
         return {name: _without_nan(item) for name, item in value.items()}
     if isinstance(value, list):

@@ -20,7 +20,7 @@ from radflow_ros.settings import Settings
 
 log = logging.getLogger(__name__)
 
-TOLERANCE = 0.02  # A device's mean departure from the CPU's result, over that result's mean size.
+TOLERANCE = 0.02  # A device's mean absolute difference from the CPU's result, relative to that result.
 
 
 def load_model(settings: Settings) -> Model:
@@ -38,7 +38,7 @@ def load_model(settings: Settings) -> Model:
 
 
 def model_path(name: str) -> Path:
-    """Of a shipped model's name, in any letter case, or of a path."""
+    """`name` is a shipped model's, in any letter case, or a path."""
     shipped = name.strip().lower()
     return MODELS / shipped / "model.onnx" if shipped in MODEL_NAMES else Path(name).expanduser()
 

@@ -4,11 +4,11 @@ Fields cover the sensor evenly. Times are in windows, and r_max is half the sens
 
 Inputs
     voxel       (1, *the grid's shape), from `Voxeliser`
-    prior       (1, 2, rows, columns): the last iteration's `motion`, or zero; a network may do without it
-    extent      (1, 2): the sensor's width and height, in r_max; likewise
+    prior       (1, 2, rows, columns): the last iteration's `motion`, or zero (optional)
+    extent      (1, 2): the sensor's width and height, in r_max (optional)
 Outputs
-    motion      x and y, in the sensor's width and height: the straight path that lines the window's events up
-    flow        likewise: the velocity at the window's end
+    motion      the mean displacement over the window, in sensor widths (x) and heights (y)
+    flow        the velocity at the window's end, in the same units per window
     sigma       the flow's expected endpoint error, in r_max
     confidence  the chance that this error is under half of the true speed
 
@@ -34,8 +34,8 @@ from radflow_ros.resources import MODEL_NAMES
 VERSION = 2
 INPUTS = ("voxel", "prior", "extent")
 OUTPUTS = ("motion", "flow", "sigma", "confidence")
-# Where a graph holds a tensor of this name, `warp.py` can compute it. Rename it if its meaning changes: older files
-# then run whole.
+# On a CPU, `flow/warp.py` computes the tensor of this name in place of the graph. Rename it if its meaning changes, so
+# that older files run their own warp.
 MOMENTS = "moments"
 UNITS = "motion and flow: sensor sides per window; sigma and extent: half diagonals; x right, y down"
 MAX_BYTES = 2**30
@@ -87,7 +87,7 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, ModelInfo]:
 
 
 def shapes(model: onnx.ModelProto) -> dict[str, tuple[int, ...]]:
-    """Of the inputs, the outputs and MOMENTS. A side that is not fixed is 0."""
+    """The shapes of the inputs, the outputs and MOMENTS. A dimension that is not fixed is 0."""
     graph = model.graph
     values = *graph.input, *graph.output, *(value for value in graph.value_info if value.name == MOMENTS)
     return {value.name: tuple(side.dim_value for side in value.type.tensor_type.shape.dim) for value in values}

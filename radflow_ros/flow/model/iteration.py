@@ -19,7 +19,7 @@ class Model:
     """Any number of estimators and threads may share one."""
 
     def __init__(self, path: Path, device: str, whole: bool = False, cuda_graph: bool = False) -> None:
-        """Unless `whole`, our warp kernel stands in for that part of the graph, where the graph has it."""
+        """With `whole`, the graph does its own warp. Otherwise our kernel replaces that part, if the graph has it."""
         graph, info = read_model(path)
         found = shapes(graph)
         self.network, self.device, self.precision, self.grid = info.network, device, info.precision, info.grid
@@ -37,7 +37,7 @@ class Model:
         return Warp(self.grid, self._moments[1:], extent) if self._moments and isinstance(self.grid, Grid) else None
 
     def run(self, **inputs: Floats) -> Fields:
-        """`model_file.py` names the inputs. With a warp kernel, `moments` stands in for the voxel."""
+        """`model/file.py` names the inputs. With a warp kernel, `moments` stands in for the voxel."""
         fields = Fields(**self._session.run(inputs))
         if not all(math.isfinite(field.sum()) for field in fields):
             raise RadflowError("the model gave values that are not numbers: train or export it again")

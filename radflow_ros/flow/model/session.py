@@ -37,7 +37,7 @@ class Session:
         options.log_severity_level = 4  # Failures come as exceptions too.
         providers = _providers(graph, device, precision, cuda_graph)
         self._session = onnxruntime.InferenceSession(graph, options, providers=providers, enable_fallback=False)
-        if self._session.get_providers()[0] != PROVIDERS[device]:  # It can be installed, and yet not load.
+        if self._session.get_providers()[0] != PROVIDERS[device]:  # A provider can be installed and still fail to load.
             raise RuntimeError(f"{PROVIDERS[device]} did not load")
         ends = self._session.get_inputs(), self._session.get_outputs()
         on_device = partial(onnxruntime.OrtValue.ortvalue_from_numpy, device_type="cpu" if device == "cpu" else "cuda")
@@ -51,7 +51,7 @@ class Session:
             self._binding.bind_ortvalue_output(name, value)
         self._in_use = threading.Lock()
         ones = {name: np.ones(value.shape()[1:], np.float32) for name, value in self._inputs.items()}
-        self.run(ones)  # It may fail only now.
+        self.run(ones)  # Some failures show only on the first run.
 
     def run(self, inputs: Mapping[str, Floats]) -> dict[str, Floats]:
         """Arrays come and go without the batch's axis. Inputs that the graph does not take are ignored."""

@@ -1,0 +1,1 @@
+"""Scenes on which event-camera flow tends to be confidently wrong, and the simulator that films them."""

@@ -17,6 +17,7 @@ from radflow_ros.evaluation.protocols.clips import evaluate_clips
 from radflow_ros.evaluation.protocols.dsec import evaluate_dsec, write_submission
 from radflow_ros.evaluation.protocols.hard_scenes import evaluate_hard_scenes
 from radflow_ros.evaluation.protocols.label_free import evaluate_recording
+from radflow_ros.evaluation.protocols.motion import evaluate_motion
 from radflow_ros.evaluation.protocols.mvsec import evaluate_mvsec
 from radflow_ros.evaluation.protocols.rules import evaluate_rules
 from radflow_ros.evaluation.protocols.simulated import evaluate_simulated
@@ -72,6 +73,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     clips = add("clips", _clips, "Relative error on clips that have a true flow for each event")
     clips.add_argument("folder", metavar="FOLDER", type=_path, help="holds a folder with a truth.npz for each clip")
+
+    motion = add("motion", _motion, "Twist and tracks in simulation, and flow by speed and sensor", baseline=False)
+    motion.add_argument("--quick", action="store_true", help="fewer and shorter clips")
 
     hard = add("hard-scenes", _hard_scenes, "Confident wrong flow on stripes, vibration and the like", baseline=False)
     rules = add("rules", _rules, "What each of the estimator's rules is worth", baseline=False)
@@ -137,6 +141,10 @@ def _simulated(args: argparse.Namespace) -> Results:
 
 def _clips(args: argparse.Namespace) -> Results:
     return evaluate_clips(_evaluated(args), args.folder)
+
+
+def _motion(args: argparse.Namespace) -> Results:
+    return evaluate_motion(_evaluated(args), args.quick)
 
 
 def _hard_scenes(args: argparse.Namespace) -> Results:

@@ -14,7 +14,6 @@ from radflow_ros.flow.result import FlowResult
 log = logging.getLogger(__name__)
 
 LEAD_IN_NS = NS_PER_S  # The estimator runs at least this long before an interval: two of its longest windows.
-_PUSHED_AT_ONCE = 20_000  # events. A push holds all the estimates that it brings due.
 
 
 def segments(batches: Iterable[Events], size: Size) -> Iterator[Segment]:
@@ -27,9 +26,7 @@ def segments(batches: Iterable[Events], size: Size) -> Iterator[Segment]:
 
 def feed(estimator: FlowEstimator, events: Events) -> FlowResult | None:
     """Let the estimator make every estimate that comes due, as it does when deployed. Returns the last."""
-    last: deque[FlowResult] = deque(maxlen=1)
-    for start in range(0, len(events), _PUSHED_AT_ONCE):
-        last.extend(estimator.push(events[start : start + _PUSHED_AT_ONCE]))
+    last = deque(estimator.push(events), maxlen=1)
     return last.pop() if last else None
 
 

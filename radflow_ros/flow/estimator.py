@@ -14,6 +14,7 @@ import numpy as np
 from radflow_ros.events.batch import NS_PER_S, Events, Size, checked_size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.timestamp_filter import Segment, TimestampFilter
+from radflow_ros.flow.deferred import Deferred
 from radflow_ros.flow.model.backend import load_model
 from radflow_ros.flow.model.iteration import Model
 from radflow_ros.flow.pipeline import Pipeline
@@ -40,6 +41,7 @@ class FlowEstimator:
         self._timestamps = TimestampFilter(self.size)
         self._drops = self._timestamps.drops
         self._arrived: deque[Segment] = deque()  # Events wait here while an estimate reads the buffer.
+        self._pushed: Deferred[FlowResult] = Deferred()  # the estimates of the last push
         self._busy = threading.Lock()  # guards the attributes below
         self._buffer = RingBuffer(BUFFER_EVENTS)
         self._windows = Windows(self.size, self._buffer, self.settings.max_window_events)
@@ -55,19 +57,22 @@ class FlowEstimator:
     def push(self, events: Events) -> Iterator[FlowResult]:
         """Each estimate that has come due: one for every 1 / rate seconds that hold an event.
 
-        They are the same however the events are cut into batches.
+        They are the same however the events are cut into batches. Each is computed when it is asked for, or else by
+        the next call of any method, so the events count even if the iterator is ignored.
         """
-        results = deque(self._replay(self._timestamps.admit(events)))
-        # Handing them over one by one frees the images of each before those of the next are made.
-        return (results.popleft() for _ in range(len(results)))
+        self._pushed.finish()
+        copy = Events.joined([events])  # The caller may reuse its arrays before we have read them.
+        return self._pushed.start(self._replay(self._timestamps.admit(copy)))
 
     def flush(self) -> FlowResult | None:
         """An estimate that ends at the newest event, or None if there are no events since the last estimate."""
+        self._pushed.finish()
         self._arrived.extend(self._timestamps.flush())
         return self.estimate()
 
     def estimate_at(self, t_ns: int) -> FlowResult:
         """An estimate that ends exactly at `t_ns`. Push all events up to that time first, and no later one."""
+        self._pushed.finish()
         self._arrived.extend(self._timestamps.flush())
         with self._busy:
             self._take_arrivals()
@@ -75,6 +80,7 @@ class FlowEstimator:
 
     def add(self, events: Events) -> None:
         """Only buffers, and never waits for an estimate."""
+        self._pushed.finish()
         for segment in self._timestamps.admit(events):
             self._arrived.append(segment)
             if segment.restart or self.due_ns is None:
@@ -91,6 +97,7 @@ class FlowEstimator:
 
     def estimate(self) -> FlowResult | None:
         """One estimate of the newest window, however many have come due. None if there are no new events."""
+        self._pushed.finish()
         with self._busy:
             self.due = False
             self._take_arrivals()
@@ -98,6 +105,7 @@ class FlowEstimator:
 
     def reset(self) -> None:
         """Forget all events. Call it on the thread that adds them."""
+        self._pushed.finish()
         with self._busy:
             self._timestamps = TimestampFilter(self.size)
             self._timestamps.drops = self._drops

@@ -1,7 +1,8 @@
 """When estimates come, and what the stream's faults do to them."""
 
 import threading
-from itertools import pairwise
+import tracemalloc
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
@@ -155,3 +156,37 @@ def test_reset_forgets_the_events(events, expected):
     flow.reset()
     assert flow.estimate() is None
     assert_same([*flow.push(events), flow.flush()], expected)
+
+
+def test_push_computes_an_estimate_only_when_it_is_asked_for(events):
+    flow = estimator(rate=1000)
+    next(flow.push(events))
+    assert flow.due_ns <= events.t[0] + 2 * MS
+
+
+def test_events_count_even_if_the_estimates_are_ignored(events, expected):
+    flow, half = estimator(), len(events) // 2
+    first = Events.joined([events[:half]])
+    flow.push(first)
+    first.x[:] = 0  # as by a reader that reuses its arrays
+    next(flow.push(events[half:]))
+    assert_same([flow.flush()], expected[-1:])
+
+
+def test_estimates_may_be_read_after_later_calls(events, expected):
+    flow, half = estimator(), len(events) // 2
+    assert_same(list(chain(flow.push(events[:half]), flow.push(events[half:]), [flow.flush()])), expected)
+
+
+@pytest.mark.parametrize("read", [list, id])
+def test_memory_does_not_grow_with_the_rate(events, read):
+    def peak(rate):
+        flow = estimator(rate=rate)
+        tracemalloc.start()
+        read(result.t_ns for result in flow.push(events))
+        flow.flush()
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    assert peak(400) < 1.5 * peak(50)

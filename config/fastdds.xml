@@ -17,7 +17,7 @@
       <userTransports>
         <transport_id>large_shared_memory</transport_id>
       </userTransports>
-      <!-- Nodes that start together can miss each other's five first calls, and would then wait three seconds. -->
+      <!-- Nodes that start together can miss each other's first five announcements, and would then wait three seconds. -->
       <builtin>
         <discovery_config>
           <initialAnnouncements>

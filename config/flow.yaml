@@ -25,7 +25,7 @@
     # host: that of the header stamps, for a camera whose clock is not ROS time.
     stamp: sensor
 
-    # Frame of the outputs; empty for that of the events.
+    # Frame of the outputs: x right, y down, z forward. Empty for the events' own, or else event_camera_optical_frame.
     frame_id: ""
 
     # Size of the images and of camera_info, against the sensor's: 0.05 to 1. Flow is in the images' own pixels. Live.

@@ -58,7 +58,7 @@ class NodeSettings(Settings):
     stamp: str = setting(
         "sensor", "Clock of the outputs: the events' own, or that of the header stamps", choices=("sensor", "host")
     )
-    frame_id: str = setting("", "Frame of the outputs; empty for that of the events")
+    frame_id: str = setting("", "Frame of the outputs; empty for the events' own, or else event_camera_optical_frame")
     output_scale: float = setting(1.0, "Size of the images, against the sensor's", limits=(0.05, 1.0), live=True)
     calibration: str = setting("", "Path of a calibration file; empty for the driver's camera_info")
     tracks_layout: str = setting(
@@ -73,6 +73,11 @@ class NodeSettings(Settings):
         super().__post_init__()
         if bool(self.width) != bool(self.height):
             raise RadflowError("width and height belong together: set both, or neither")
+
+
+def default_frame_id(namespace: str = "") -> str:
+    """For events that name no frame. robot_localization would take an empty one for base_link."""
+    return f"{namespace}/event_camera_optical_frame".lstrip("/")
 
 
 def _plain(value: Any) -> Any:

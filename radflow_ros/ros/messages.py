@@ -1,33 +1,19 @@
-"""Our arrays and times as ROS messages, and message types by name."""
+"""Our times as ROS stamps, and message types by name."""
 
 from __future__ import annotations
 
-from array import array
 from importlib import import_module
 from typing import Any
 
-import numpy as np
 from builtin_interfaces.msg import Time
-from sensor_msgs.msg import CameraInfo
-from std_msgs.msg import Header
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.events.batch import NS_PER_S, Size
-from radflow_ros.odometry.camera import Camera
+from radflow_ros.events.batch import NS_PER_S
 
 
 def stamp(t_ns: int) -> Time:
     seconds, nanoseconds = divmod(int(t_ns), NS_PER_S)
     return Time(sec=seconds, nanosec=nanoseconds)
-
-
-def camera_info(camera: Camera | None, size: Size, header: Header) -> CameraInfo:
-    """Without a camera the matrices are zero, which is how ROS says uncalibrated."""
-    info = CameraInfo(header=header, width=size[0], height=size[1])
-    if camera:
-        info.distortion_model, info.d = camera.lens, array("d", camera.distortion)
-        info.k, info.r, info.p = camera.matrix.ravel(), np.eye(3).ravel(), (camera.matrix @ np.eye(3, 4)).ravel()
-    return info
 
 
 def message_class(type_name: str) -> Any:

@@ -20,12 +20,12 @@ from radflow_ros.resources import CONFIG
 
 _END_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SHARED_MEMORY = Path("/dev/shm")
-_ROOM_FOR_PROFILE = 48 << 20  # Bytes: two of the profile's segments, as the player and the node start together.
+_ROOM_FOR_PROFILE = 48 << 20  # Bytes, for one of the profile's segments each in the player and the node.
 
 
 @contextmanager
 def ros_node(name: str, ros_args: Sequence[str]) -> Iterator[Node]:
-    """A node in a started ROS. Signals stay Python's, so that ROS never shuts down under a running thread."""
+    """Start ROS, and yield a node. Python keeps the signals, so that ROS never shuts down under a running thread."""
     for option, file in pairwise(ros_args):
         if option == "--params-file" and not Path(file).is_file():
             raise RadflowError(f"there is no parameter file {file}: check the path")
@@ -78,7 +78,7 @@ def ending_quietly() -> Iterator[None]:
 
 
 def is_remapped(node: Node, topic: str, ros_args: Sequence[str]) -> bool:
-    """Whether the user named this topic, even if only as what it is anyway."""
+    """Whether the user remapped this topic. `events:=events` counts too."""
     changed = node.resolve_topic_name(topic) != node.resolve_topic_name(topic, only_expand=True)
     return bool(changed) or any(word.startswith(f"{topic}:=") for word in ros_args)
 

@@ -26,9 +26,9 @@ def test_bench_measures_the_real_node(rig):
 def test_the_soak_holds_a_gap_lost_packets_and_a_burst():
     sequence = soak_sequence(simulated_stream(SIZE, 100_000, 300_000))
     decoder = MessageDecoder("event_camera_msgs/msg/EventPacket")
-    counts = np.array([len(decoder.decode(track.data).events) for track in sequence])
-    steps = np.diff([track.t_ns for track in sequence], prepend=sequence[0].t_ns) / 1e9
-    in_burst = np.array([track.burst_events > 0 for track in sequence])
+    counts = np.array([len(decoder.decode(packet.data).events) for packet in sequence])
+    steps = np.diff([packet.t_ns for packet in sequence], prepend=sequence[0].t_ns) / 1e9
+    in_burst = np.array([packet.burst_events > 0 for packet in sequence])
     assert steps.min() >= 0
     assert ((steps > 0.5) & (steps < 1)).sum() == 1
     assert decoder.drops["lost_packets"] > 10

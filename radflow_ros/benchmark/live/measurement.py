@@ -1,4 +1,4 @@
-"""Runs the real flow node as another process, sends it a tape, and measures what comes back. Linux only."""
+"""Runs the real flow node as another process, sends it packets, and measures what comes back. Linux only."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import itertools
 import math
 import os
 import subprocess
-import threading
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -15,19 +14,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.node import Node
-from sensor_msgs.msg import Image
-
-from radflow_ros.benchmark.live.packet_sequence import Track
+from radflow_ros.benchmark.live.packet_sequence import SentPacket
 from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation.footprint import memory_bytes
 from radflow_ros.io.codecs.packet_header import header_stamp
 from radflow_ros.ros.child import python, started
-from radflow_ros.ros.player.node import event_publisher, wait_for_subscriber
+from radflow_ros.ros.player.event_publisher import EventPublisher
 from radflow_ros.ros.player.playlist import Pacer
-from radflow_ros.ros.process import ros_node
+from radflow_ros.ros.probe import probing
 
 _LEAD_SECONDS = 1.0  # Sent before measuring starts: the first packet builds the sensor's tables.
 _DRAIN_SECONDS = 0.6
@@ -61,53 +55,36 @@ class Measurement:
     reports: list[dict[str, str]] = field(default_factory=list)  # the node's diagnostics
 
 
-def measure(sequence: list[Track], seconds: float, node_arguments: Sequence[str], stalled: bool) -> Measurement:
+def measure(sequence: list[SentPacket], seconds: float, node_arguments: Sequence[str], stalled: bool) -> Measurement:
     """`node_arguments` are ROS arguments for the node. `stalled` adds a subscriber that takes nothing."""
     namespace = f"/radflow_bench_{os.getpid()}"  # Away from whatever else runs in this domain.
     remaps = ["--ros-args", "-r", f"__ns:={namespace}", "-r", "/diagnostics:=diagnostics"]
     with (
-        ros_node("bench", remaps) as node,
-        python("-m", "radflow_ros.benchmark.live.stalled_subscriber", *remaps) if stalled else nullcontext(),
+        python("-m", "radflow_ros.ros.probe", *remaps) if stalled else nullcontext(),
         started("flow_node", *remaps, "--log-level", "error", *node_arguments) as flow_node,
     ):
-        run = _Run(node, flow_node, sequence)
-        executor = SingleThreadedExecutor()
-        executor.add_node(node)
-        done = threading.Event()
-
-        def receive() -> None:
-            while not done.is_set():
-                executor.spin_once(0.1)
-
-        receiver = threading.Thread(target=receive)
-        receiver.start()
-        try:
-            return run.send(seconds)
-        finally:
-            done.set()
-            receiver.join()
+        run = _Run(flow_node, sequence)
+        with probing(remaps, run.on_flow, run.on_diagnostics) as camera:
+            return run.send(camera, seconds)
 
 
 class _Run:
-    def __init__(self, node: Node, flow_node: subprocess.Popen[bytes], sequence: list[Track]) -> None:
+    def __init__(self, flow_node: subprocess.Popen[bytes], sequence: list[SentPacket]) -> None:
         self._flow_node, self._sequence = flow_node, sequence
-        self._times_ns = [track.t_ns for track in sequence]
+        self._times_ns = [packet.t_ns for packet in sequence]
         self._sent_at = [0.0] * len(sequence)
-        self._pacer, self._tracks = Pacer(), itertools.cycle(enumerate(sequence))
+        self._pacer, self._packets = Pacer(), itertools.cycle(enumerate(sequence))
         self._result = Measurement()
         self._started_at, self._first_flow_at = time.monotonic(), math.inf
-        self._events = event_publisher(node, "events")
-        node.create_subscription(Image, "radflow/flow", self._on_flow, 10, raw=True)
-        node.create_subscription(DiagnosticArray, "diagnostics", self._on_diagnostics, 10)
 
-    def send(self, seconds: float) -> Measurement:
-        wait_for_subscriber(self._events, self._check_alive)
-        self._send_for(_LEAD_SECONDS)
+    def send(self, camera: EventPublisher, seconds: float) -> Measurement:
+        camera.wait_for_subscriber(self._check_alive)
+        self._send_for(camera, _LEAD_SECONDS)
 
         result = self._result = Measurement(began_at=time.monotonic())
         cpu_before = self._cpu_seconds()
         while (left := result.began_at + seconds - time.monotonic()) > 0:
-            self._send_for(min(left, 1.0))
+            self._send_for(camera, min(left, 1.0))
             self._check_alive()
             result.resident_bytes.append(memory_bytes(self._flow_node.pid, "VmRSS"))
         result.ended_at = time.monotonic()
@@ -124,27 +101,27 @@ class _Run:
             result, reports=reports, idle_share=idle_share, start_seconds=self._first_flow_at - self._started_at
         )
 
-    def _send_for(self, seconds: float) -> None:
+    def _send_for(self, camera: EventPublisher, seconds: float) -> None:
         end, bursts = time.monotonic() + seconds, self._result.bursts
         while time.monotonic() < end:
-            index, track = next(self._tracks)
-            self._pacer.wait_for(track.t_ns)
+            index, packet = next(self._packets)
+            self._pacer.wait_for(packet.t_ns)
             now = self._sent_at[index] = time.monotonic()
-            self._events.publish(track.data)
-            if track.burst_events:
+            camera.publish(packet.data)
+            if packet.burst_events:
                 if not (bursts and self._sequence[index - 1].burst_events):
                     bursts.append(Burst(self._sent_at[index - 1], now, 0))
-                bursts[-1] = Burst(bursts[-1].began_at, now, bursts[-1].events + track.burst_events)
+                bursts[-1] = Burst(bursts[-1].began_at, now, bursts[-1].events + packet.burst_events)
 
-    def _on_flow(self, raw: bytes) -> None:
+    def on_flow(self, raw: bytes) -> None:
         now = time.monotonic()
         self._first_flow_at = min(self._first_flow_at, now)
         sent_at = self._sent_at[bisect.bisect_left(self._times_ns, header_stamp(raw))]
         if sent_at >= self._result.began_at:
             self._result.arrivals.append(Arrival(sent_at, now))
 
-    def _on_diagnostics(self, message: DiagnosticArray) -> None:
-        self._result.reports.append({entry.key: entry.value for entry in message.status[0].values})
+    def on_diagnostics(self, values: dict[str, str]) -> None:
+        self._result.reports.append(values)
 
     def _check_alive(self) -> None:
         if (code := self._flow_node.poll()) is not None:

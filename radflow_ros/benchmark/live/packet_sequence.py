@@ -18,20 +18,20 @@ _SILENCE_NS = 800_000_000  # Long enough to be a gap for the node, and short eno
 _LOST_EVERY = 20
 
 
-class Track(NamedTuple):
-    t_ns: int  # of the packet's last event; it rises along a tape
+class SentPacket(NamedTuple):
+    t_ns: int  # of the packet's last event; it rises along the sequence
     data: bytes
     burst_events: int  # 0 outside a burst
 
 
-def plain_sequence(stream: Stream) -> list[Track]:
-    """To be looped. A short stream is repeated, so that no stamp recurs too soon."""
+def plain_sequence(stream: Stream) -> list[SentPacket]:
+    """To be looped. A short stream is repeated with later times, so that each stamp in flight names one packet."""
     sequence = _Sequence(stream, stream.seconds)
     sequence.play(1.0)
-    return sequence.tracks
+    return sequence.sent
 
 
-def soak_sequence(stream: Stream) -> list[Track]:
+def soak_sequence(stream: Stream) -> list[SentPacket]:
     """Plain play, a silence, lost packets, a burst, and plain play again: to be looped."""
     sequence = _Sequence(stream, 3.0)
     sequence.play(3.0)
@@ -39,7 +39,7 @@ def soak_sequence(stream: Stream) -> list[Track]:
     sequence.play(1.0, lossy=True)
     sequence.burst()
     sequence.play(3.0)
-    return sequence.tracks
+    return sequence.sent
 
 
 class _Sequence:
@@ -47,7 +47,7 @@ class _Sequence:
         events, self._size = stream.events, stream.size
         self._packets = list(packets(events[events.t <= events.t[0] + round(seconds * NS_PER_S)]))
         self._seq = 0
-        self.tracks: list[Track] = []
+        self.sent: list[SentPacket] = []
         self.end_ns = NS_PER_S
 
     def play(self, seconds: float, lossy: bool = False) -> None:
@@ -69,5 +69,5 @@ class _Sequence:
         self.end_ns = events.t.item(-1)
         if not lost:
             data = event_packet(events, self._size, self._seq, "camera")
-            self.tracks.append(Track(self.end_ns, data, len(events) * in_burst))
+            self.sent.append(SentPacket(self.end_ns, data, len(events) * in_burst))
         self._seq += 1

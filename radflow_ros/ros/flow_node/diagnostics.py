@@ -11,6 +11,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from radflow_ros.ros.flow_node.health import Health
+from radflow_ros.ros.topics import Topics
 
 REPORT_SECONDS = 1.0
 _FACTS = ("topic", "type", "encoding", "size", "model", "device", "precision")
@@ -20,7 +21,7 @@ _ROUTINE_DROPS = ("hot_pixel_events", "thinned_windows")
 class Diagnostics:
     def __init__(self, node: Node, health: Health) -> None:
         self._node, self._health = node, health
-        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._topic = Topics(node).add("/diagnostics", DiagnosticArray, depth=10)
         self._drops: Counter[str] = Counter()
 
     @contextmanager
@@ -65,4 +66,4 @@ class Diagnostics:
             status.level = DiagnosticStatus.ERROR if problems[0].is_error else DiagnosticStatus.WARN
         message = DiagnosticArray(status=[status])
         message.header.stamp = self._node.get_clock().now().to_msg()
-        self._publisher.publish(message)
+        self._topic.publish(message)

@@ -16,7 +16,7 @@ class Source(NamedTuple):
 
 
 class Discovery:
-    """With `given`, only the topic `events` counts, as remapped. Otherwise any in the node's namespace does."""
+    """If the user has `given` the topic `events`, only that counts. Otherwise any in the node's namespace does."""
 
     def __init__(self, node: Node, given: bool) -> None:
         self._node, self._given = node, given
@@ -27,7 +27,7 @@ class Discovery:
     def look(self, current: Source | None) -> Source | None:
         """The source to listen to now. Raises RadflowError if there are several, and none is the obvious one."""
         earlier, self._seen = self._seen, self._candidates()
-        # A driver's topics appear one by one, so choose only once they stand still.
+        # A driver's topics appear one by one, so choose only when two looks agree.
         if not self._seen or (self._seen != earlier and not self._given):
             return current
         listening = current is not None and self.is_published(current)
@@ -63,7 +63,7 @@ class Discovery:
         return f"no events {where}; if that is the wrong place, give events:=TOPIC. Published: {', '.join(seen)}"
 
     def _candidates(self) -> dict[str, str]:
-        """Type by topic. The graph also lists topics that only have subscribers, ourselves among them."""
+        """The type of each event topic that has a publisher. The graph also lists those with only subscribers."""
         return {
             topic: publisher.topic_type
             for topic, types in self._node.get_topic_names_and_types()

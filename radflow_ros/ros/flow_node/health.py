@@ -1,4 +1,4 @@
-"""What went wrong, what was dropped and how long things took. Both of the node's threads write here."""
+"""What went wrong, what was dropped and how long things took. All of the node's threads write here."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import threading
 import time
 import traceback
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 # The least time between two log lines on the same subject.
@@ -19,7 +21,7 @@ class Problem(NamedTuple):
 
 
 class Period(NamedTuple):
-    """What happened since the last one."""
+    """What happened between two reports."""
 
     seconds: float
     counts: Counter[str]
@@ -28,7 +30,11 @@ class Period(NamedTuple):
 
 
 class Health:
+    """Problems are kept by subject: a new one replaces the last on the same subject."""
+
     def __init__(self, logger: Any) -> None:
+        self.drops: Counter[str] = Counter()  # totals since the start, by cause
+        self.totals: Counter[str] = Counter()  # of `count`, since the start
         self._logger = logger
         self._lock = threading.Lock()
         self._standing: dict[str, Problem] = {}
@@ -38,41 +44,53 @@ class Health:
         self._durations: dict[str, tuple[float, int]] = {}
         self._period_start = time.monotonic()
 
-    def begin(self, evaluated: str, text: str, is_error: bool = False) -> None:
+    def begin(self, subject: str, text: str, is_error: bool = False) -> None:
         """A problem that stands until `end`. It is logged when it begins or changes."""
         problem = Problem(text, is_error)
         with self._lock:
-            is_new = self._standing.get(evaluated) != problem
-            self._standing[evaluated] = problem
+            is_new = self._standing.get(subject) != problem
+            self._standing[subject] = problem
         if is_new:
             self._log(problem)
 
-    def end(self, evaluated: str) -> None:
+    def end(self, subject: str) -> None:
         with self._lock:
-            self._standing.pop(evaluated, None)
+            self._standing.pop(subject, None)
 
-    def incident(self, evaluated: str, text: str) -> None:
+    def incident(self, subject: str, text: str) -> None:
         """Something that may happen a thousand times a second. It shows in this period, and is logged now and then."""
         problem = Problem(text, False)
         with self._lock:
-            self._recent[evaluated] = problem
-        self._log_throttled(evaluated, problem, _INCIDENT_SECONDS)
+            self._recent[subject] = problem
+        self._log_throttled(subject, problem, _INCIDENT_SECONDS)
 
-    def failed(self, evaluated: str, error: Exception) -> None:
-        """A fault of ours. It stands until `end`, shows at least once, and is logged with its traceback."""
-        problem = Problem(f"{evaluated} failed: {error!r}", True)
+    def failed(self, subject: str, cause: str, error: Exception) -> None:
+        """A fault of ours, counted under `cause`. It stands until `end`, and is logged with its traceback."""
+        problem = Problem(f"{subject} failed: {error!r}", True)
         with self._lock:
-            self._standing[evaluated] = self._recent[evaluated] = problem
+            self.drops[cause] += 1
+            self._standing[subject] = self._recent[subject] = problem
         text = "".join([problem.text, "\n", *traceback.format_exception(error)])
-        self._log_throttled(evaluated, Problem(text, True), _INCIDENT_SECONDS)
+        self._log_throttled(subject, Problem(text, True), _INCIDENT_SECONDS)
 
-    def remark(self, evaluated: str, text: str) -> None:
-        """Something that a healthy camera does all day. It is logged now and then, and is no problem."""
-        self._log_throttled(evaluated, Problem(text, False), _REMARK_SECONDS)
+    @contextmanager
+    def guarding(self, subject: str, cause: str) -> Iterator[None]:
+        """An exception in the block is reported as `failed`, and goes no further."""
+        try:
+            yield
+        except Exception as error:
+            self.failed(subject, cause, error)
+        else:
+            self.end(subject)
+
+    def remark(self, subject: str, text: str) -> None:
+        """Something that healthy cameras do too. It is logged now and then, and leaves the status OK."""
+        self._log_throttled(subject, Problem(text, False), _REMARK_SECONDS)
 
     def count(self, name: str, number: int = 1) -> None:
         with self._lock:
             self._counts[name] += number
+            self.totals[name] += number
 
     def took(self, seconds_by_name: dict[str, float]) -> None:
         with self._lock:
@@ -89,14 +107,14 @@ class Health:
             self._period_start, self._counts, self._durations, self._recent = now, Counter(), {}, {}
         return period
 
-    def _log_throttled(self, evaluated: str, problem: Problem, seconds: float) -> None:
+    def _log_throttled(self, subject: str, problem: Problem, seconds: float) -> None:
         now = time.monotonic()
-        if evaluated not in self._logged_at or now - self._logged_at[evaluated] >= seconds:
-            self._logged_at[evaluated] = now
+        if subject not in self._logged_at or now - self._logged_at[subject] >= seconds:
+            self._logged_at[subject] = now
             self._log(problem)
 
     def _log(self, problem: Problem) -> None:
-        if problem.is_error:  # rclpy ties a severity to the line that logs it.
+        if problem.is_error:  # rclpy allows each line of code only one severity.
             self._logger.error(problem.text)
         else:
             self._logger.warning(problem.text)

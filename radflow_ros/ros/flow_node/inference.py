@@ -1,4 +1,7 @@
-"""The estimator, and its two threads. One publishes; the other takes the newest window, so lag never builds up."""
+"""The estimator, and two threads: one estimates, and the other publishes meanwhile.
+
+Each estimate takes the newest window. So a slow machine skips estimates, and never falls behind.
+"""
 
 from __future__ import annotations
 
@@ -14,37 +17,45 @@ from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.flow.model.backend import load_model
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.io.codecs.messages import Packet
-from radflow_ros.ros.flow_node.doze import Doze
 from radflow_ros.ros.flow_node.health import Health
 from radflow_ros.ros.flow_node.outputs import Outputs
 from radflow_ros.ros.parameters import Parameters
 
 _WARM_UP_SIZE = (128, 96)
-_LULL_SECONDS = 0.08  # without an event. Longer than any driver's packets, even from a bag at half speed.
+_IDLE_SECONDS = 0.08  # The camera is idle after this long without events. No driver's packets are as far apart.
 _DELIVERY_SECONDS = 0.04  # Events this recent may still be on their way.
 _ALIVE_SECONDS = 0.5  # A camera that has sent no packet for longer may have failed.
 
 
 class Inference:
-    """Its public methods are for the executor's thread, between `start` and `stop`."""
+    """Names that end in `_at` are times of `time.monotonic()`. Those in `_ns` are on the events' clock."""
 
-    def __init__(self, parameters: Parameters, outputs: Outputs, health: Health) -> None:
+    def __init__(self, parameters: Parameters, outputs: Outputs, health: Health, default_frame_id: str) -> None:
         self._parameters, self._outputs, self._health = parameters, outputs, health
         self.model = load_model(parameters.settings)
+        self._frame_id = self._default_frame_id = default_frame_id
+
         self._estimator: FlowEstimator | None = None
-        self._earlier_drops: Counter[str] = Counter()
-        self.doze = Doze()
-        self._frame_id = ""
-        self._received_at = 0.0
-        self._newest = 0, 0.0  # the last event's time in ns, and `time.monotonic()` when it was added
-        self._due_ns = 0  # the last event's time when work fell due
+        self._adding = threading.Lock()  # Keeps `reset` from running in the middle of `add`.
+        self._has_failed = False  # The estimator raised an exception, so the next packet gets a new one.
+        self._received_at = 0.0  # of the last packet
+        self._newest = 0, 0.0  # the last event's time in ns, and when it was added
+        self._due_ns = 0  # the last event's time when the pending estimate came due
+        self._can_flush = self._flushing = self._stopping = False
+
         self._work = threading.Event()
-        self._unflushed = self._flushing = self._stopping = False
-        self._thread_drops: Counter[str] = Counter()
-        self._is_suspect = False  # The estimator raised, so the next packet gets a new one.
         self._thread = threading.Thread(target=self._run, name="inference", daemon=True)
         self._publisher = ThreadPoolExecutor(1, "outputs")
         self._publishing = self._publisher.submit(lambda: None)
+
+    @property
+    def size(self) -> Size | None:
+        return None if self._estimator is None else self._estimator.size
+
+    @property
+    def estimator_drops(self) -> Counter[str]:
+        """What the present estimator has left out. Those of earlier ones are in `Health.drops`."""
+        return Counter() if self._estimator is None else self._estimator.drops
 
     def warm_up(self) -> None:
         FlowEstimator(_WARM_UP_SIZE, self._parameters.settings, model=self.model).warm_up()
@@ -58,82 +69,60 @@ class Inference:
         self._thread.join()
         self._publisher.shutdown()
 
-    @property
-    def size(self) -> Size | None:
-        return None if self._estimator is None else self._estimator.size
-
-    @property
-    def drops(self) -> Counter[str]:
-        """Totals since the start."""
-        return self._earlier_drops + self._estimator_drops() + self._thread_drops.copy()
-
     def add(self, packet: Packet) -> None:
+        """Buffer a packet's events. Call `wake` after the last packet that is at hand."""
         settings = self._parameters.settings
-        if self._estimator is None or self._estimator.size != packet.size or self._is_suspect:
-            fresh = FlowEstimator(packet.size, settings, model=self.model)
-            self._earlier_drops += self._estimator_drops()
-            self._earlier_drops["size_changes"] += self.size not in (None, packet.size)
-            self._estimator, self._is_suspect = fresh, False
-        if self._estimator.settings is not settings:
-            self._estimator.settings = settings
-        self._frame_id = settings.frame_id or packet.frame_id
-        if len(packet.events):
-            self._unflushed, self._newest = True, (packet.events.t.item(-1), time.monotonic())
-        self._estimator.add(packet.events)
+        with self._adding:
+            estimator = self._estimator
+            if estimator is None or estimator.size != packet.size or self._has_failed:
+                estimator = self._replace_estimator(packet.size)
+            estimator.settings = settings
+            self._frame_id = settings.frame_id or packet.frame_id or self._default_frame_id
+            if len(packet.events):
+                self._can_flush, self._newest = True, (packet.events.t.item(-1), time.monotonic())
+            estimator.add(packet.events)
 
     def wake(self, received_at: float) -> None:
-        """After packets were added, which were received at that `time.monotonic()`."""
+        """Start an estimate if one is due, and anybody wants it."""
         self._received_at = received_at
-        if self._estimator is None:
-            return
-        self.doze.follow(received_at, self._newest[0], self._estimator.due_ns or 0)
-        if self._estimator.due and not self._work.is_set() and self._outputs.wanted:
+        if self._estimator and self._estimator.due and not self._work.is_set() and self._outputs.wanted:
             self._due_ns = self._newest[0]
             self._work.set()
 
     def flush(self) -> None:
         """The stream has ended: estimate once more, up to its last event."""
-        if self._unflushed and self._outputs.wanted:
+        if self._can_flush and self._outputs.wanted:
             self._flushing = True
             self._work.set()
-        self._unflushed = False
+        self._can_flush = False
 
     def reset(self) -> None:
-        if self._estimator is not None:
-            self._estimator.reset()
+        with self._adding:
+            if self._estimator is not None:
+                self._estimator.reset()
 
-    def _estimator_drops(self) -> Counter[str]:
-        return Counter() if self._estimator is None else self._estimator.drops
+    def _replace_estimator(self, size: Size) -> FlowEstimator:
+        fresh, drops = FlowEstimator(size, self._parameters.settings, model=self.model), self.estimator_drops
+        drops["size_changes"] += self.size not in (None, size)
+        self._estimator, self._has_failed = fresh, False
+        self._health.drops.update(drops)
+        return fresh
 
     def _run(self) -> None:
         while True:
-            may_fly = not self._publishing.done() or self._outputs.autopilot.is_flying
-            is_due = self._work.wait(_LULL_SECONDS if may_fly else None)
+            is_due = self._work.wait(_IDLE_SECONDS)
             if is_due:
                 self._work.clear()
             if self._stopping:
                 return
-            self._guarded(self._estimate if is_due else self._cover_lull)
-
-    def _guarded(self, job: Callable[..., None], *arguments: object) -> None:
-        try:
-            job(*arguments)
-        except Exception as error:  # Whatever it was, a robot is better off with the next estimate than with none.
-            self._thread_drops["failed_estimates"] += 1
-            self._is_suspect = True
-            self._health.failed("inference", error)
-
-    def _hand_over(self, job: Callable[..., None], *arguments: object) -> None:
-        """To the thread that publishes, once it is free: the next estimate is made meanwhile, and none piles up."""
-        self._publishing.result()
-        self._publishing = self._publisher.submit(self._guarded, job, *arguments)
-
-    def _cover_lull(self) -> None:
-        """A hover gives few events, and so few estimates, but an autopilot wants to hear of it."""
-        now, (newest_ns, added_at) = time.monotonic(), self._newest
-        if now - added_at >= _LULL_SECONDS and now - self._received_at < _ALIVE_SECONDS:
-            until_ns = newest_ns + round((now - added_at - _DELIVERY_SECONDS) * NS_PER_S)
-            self._hand_over(self._outputs.autopilot.idle, until_ns)
+            try:
+                if is_due:
+                    self._estimate()
+                else:
+                    self._report_idle_camera()
+            except Exception as error:  # Whatever it was, a robot is better off with the next estimate than with none.
+                self._has_failed = True
+                self._health.failed("inference", "failed_estimates", error)
 
     def _estimate(self) -> None:
         estimator, received_at, due_ns = self._estimator, self._received_at, self._due_ns
@@ -143,15 +132,33 @@ class Inference:
         result = estimator.estimate()
         if result is None:
             return
+        self._health.end("inference")
         self._hand_over(self._publish, result, self._frame_id, None if flushing else received_at)
         if not (flushing or result.restarted) and 0 < (late_ns := result.t_ns - due_ns) < GAP_NS:
-            self._thread_drops["skipped_estimates"] += int(late_ns / NS_PER_S * estimator.settings.rate)
+            self._health.drops["skipped_estimates"] += int(late_ns / NS_PER_S * estimator.settings.rate)
+
+    def _report_idle_camera(self) -> None:
+        """A still camera gives no events, and so no estimates. Odometry and PX4 need to hear that it is still."""
+        now, (newest_ns, added_at) = time.monotonic(), self._newest
+        is_idle = added_at and now - added_at >= _IDLE_SECONDS and now - self._received_at < _ALIVE_SECONDS
+        if is_idle and self._outputs.wanted_motion_topics:
+            until_ns = newest_ns + round((now - added_at - _DELIVERY_SECONDS) * NS_PER_S)
+            self._hand_over(self._outputs.idle, until_ns, self._frame_id)
+
+    def _hand_over(self, job: Callable[..., None], *arguments: object) -> None:
+        """Give a job to the publishing thread. It waits for the previous job, so that results never pile up."""
+
+        def guarded() -> None:
+            with self._health.guarding("publishing", "failed_outputs"):
+                job(*arguments)
+
+        self._publishing.result()
+        self._publishing = self._publisher.submit(guarded)
 
     def _publish(self, result: FlowResult, frame_id: str, received_at: float | None) -> None:
         start = time.monotonic()
         self._outputs.publish(result, frame_id)
         end = time.monotonic()
-        self._health.end("inference")
         self._health.count("estimates")
         self._health.took({**result.stage_seconds, "publish": end - start, "window": result.window_ns / NS_PER_S})
         if received_at is not None:

@@ -1,4 +1,7 @@
-"""The node `radflow`. It only wires the parts together; docs/node.md describes it from outside."""
+"""The node `radflow`. It only wires the parts together; docs/node.md describes it from outside.
+
+Packets pass from `EventSubscriber` to `Inference`, and estimates from there to `Outputs`.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ from radflow_ros.ros.flow_node.inference import Inference
 from radflow_ros.ros.flow_node.outputs import Outputs
 from radflow_ros.ros.parameters import Parameters, described
 from radflow_ros.ros.process import beside, ending_quietly, is_remapped, ros_node, spin_until_signalled
-from radflow_ros.settings import NodeSettings
+from radflow_ros.settings import NodeSettings, default_frame_id
 
 _USAGE = "flow_node [--ros-args [-r events:=TOPIC] [-p NAME:=VALUE]... [--params-file FILE]]"
 _WATCH_SECONDS = 0.25
@@ -39,14 +42,15 @@ class FlowNode:
         self._parameters = Parameters(node, NodeSettings)
         self._health = Health(node.get_logger())
         self._calibration = Calibration(self._parameters.settings.calibration, self._health)
-        self._outputs = Outputs(node, self._parameters, self._calibration)
+        self._outputs = Outputs(node, self._parameters, self._calibration, self._health)
         self._diagnostics = Diagnostics(node, self._health)
         with self._diagnostics.meanwhile("loading the model"):
-            self._inference = Inference(self._parameters, self._outputs, self._health)
+            self._inference = Inference(
+                self._parameters, self._outputs, self._health, default_frame_id(node.get_namespace())
+            )
         self._discovery = Discovery(node, given=is_remapped(node, "events", ros_args))
         self._camera_info_is_given = is_remapped(node, "camera_info", ros_args)
         self._subscriber: EventSubscriber | None = None
-        self._subscriber_drops: Counter[str] = Counter()
 
         node.create_service(Trigger, "~/reset", self._reset)
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # ROS time stands still while a bag is paused.
@@ -58,21 +62,27 @@ class FlowNode:
         log.info(f"starting {model.network} in {model.precision} on {model.device}; a first start compiles for a while")
         with self._diagnostics.meanwhile("compiling"):
             warm_up_decoders()
-            self._discovery.look(None)  # Topics must stand still between two looks. The warm-up is that wait.
+            self._discovery.look(None)  # A topic is chosen at the second look, so take the first one now.
             self._inference.warm_up()
             self._outputs.warm_up()
         self._inference.start()
-        gc.freeze()  # A later search of all these objects would hold up several estimates.
+        gc.freeze()  # A full collection over all these objects would hold up several estimates.
         self._started_at = time.monotonic()
         log.info("ready")
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._subscriber is not None:
+            self._subscriber.close()
         self._inference.stop()
 
     @property
     def _source(self) -> Source | None:
         return None if self._subscriber is None else self._subscriber.source
+
+    @property
+    def _drops(self) -> Counter[str]:
+        return self._health.drops.copy() + self._inference.estimator_drops
 
     @property
     def _silent_seconds(self) -> float:
@@ -100,10 +110,9 @@ class FlowNode:
             self._subscriber = None
             self._inference.reset()
         camera_info = "camera_info" if self._camera_info_is_given else beside(source.topic, "camera_info")
-        settings = self._parameters.settings
         self._calibration.follow(source.topic, self._node.resolve_topic_name(camera_info))
         self._subscriber = EventSubscriber(
-            self._node, source, settings, self._calibration, self._inference, self._health, self._subscriber_drops
+            self._node, source, self._parameters, self._calibration, self._inference, self._health
         )
         self._node.get_logger().info(f"listening to {source.topic} ({source.type_name})")
 
@@ -125,7 +134,7 @@ class FlowNode:
             "device": model.device,
             "precision": model.precision,
         }
-        self._diagnostics.publish(facts, self._subscriber_drops + self._inference.drops)
+        self._diagnostics.publish(facts, self._drops)
 
     def _reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._inference.reset()

@@ -5,9 +5,8 @@ from __future__ import annotations
 import itertools
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rosgraph_msgs.msg import Clock
@@ -17,23 +16,11 @@ from radflow_ros.events.batch import Events
 from radflow_ros.io.codecs.encode import event_packet
 from radflow_ros.io.recording import Recording
 from radflow_ros.ros.messages import message_class, stamp
+from radflow_ros.ros.player.event_publisher import EventPublisher
 from radflow_ros.ros.player.playlist import PACKET_NS, Cue, Pacer, Playlist
 from radflow_ros.ros.process import beside, is_remapped
 
 _CLOCK_SECONDS = 0.01
-_SETTLE_SECONDS = 0.3  # DDS tells us that we know a subscriber, not that it knows us, or has read all that we sent.
-
-
-def event_publisher(node: Node, topic: str) -> Publisher:
-    """Reliable, which best-effort subscribers match as well. It keeps only what they have not acknowledged."""
-    return node.create_publisher(message_class("event_camera_msgs/msg/EventPacket"), topic, 250)
-
-
-def wait_for_subscriber(publisher: Publisher, meanwhile: Callable[[], None] = lambda: None) -> None:
-    while not publisher.get_subscription_count():
-        meanwhile()
-        time.sleep(0.05)
-    time.sleep(_SETTLE_SECONDS)
 
 
 class Player:
@@ -43,12 +30,12 @@ class Player:
         self._node, self._recording = node, recording
         recorded = recording.topic if recording.topic in recording.topics else None
         topic = "events" if recorded is None or is_remapped(node, "events", ros_args) else _relative(recorded)
-        self._events = event_publisher(node, topic)
+        self._events = EventPublisher(node, topic)
         self._companions: dict[str, list[Publisher]] = {}
         for name, type_name in recording.companions.items():
             names = {node.resolve_topic_name(_relative(name))}
             if recorded and name == beside(recorded, "camera_info"):  # The flow node looks for it beside the events.
-                names.add(beside(self._events.topic_name, "camera_info"))
+                names.add(beside(self._events.topic, "camera_info"))
             self._companions[name] = [node.create_publisher(message_class(type_name), each, 100) for each in names]
         self._seq = itertools.count()
 
@@ -56,8 +43,8 @@ class Player:
         clock = self._node.create_publisher(Clock, "/clock", 10)
         cues = self._cues(round(PACKET_NS * max(speed, 1)), loop)
         first = next(cues)  # So that a file which cannot be read fails now, and not once someone listens.
-        self._node.get_logger().info(f"waiting for a subscriber to {self._events.topic_name}")
-        wait_for_subscriber(self._events)
+        self._node.get_logger().info(f"waiting for a subscriber to {self._events.topic}")
+        self._events.wait_for_subscriber()
         self._node.get_logger().info(f"playing {self._recording.name}")
         pacer, ticked_at = Pacer(speed), 0.0
         for cue in itertools.chain([first], cues):
@@ -66,13 +53,12 @@ class Player:
                 clock.publish(Clock(clock=stamp(cue.t_ns)))
                 ticked_at = time.monotonic()
             self._send(cue)
-        self._events.wait_for_all_acked(Duration(seconds=5))
-        time.sleep(_SETTLE_SECONDS)
+        self._events.wait_until_read()
         self._node.get_logger().info("played to the end")
 
     def relay(self) -> None:
         """For a camera, which keeps its own time and waits for nobody."""
-        self._node.get_logger().info(f"publishing {self._recording.name} on {self._events.topic_name}")
+        self._node.get_logger().info(f"publishing {self._recording.name} on {self._events.topic}")
         for cue in self._cues(PACKET_NS, loop=False):
             self._send(cue)
 

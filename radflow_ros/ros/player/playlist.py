@@ -1,4 +1,4 @@
-"""What the player sends, and when. Free of rclpy."""
+"""What the player sends, and when. Companions are a bag's other messages, such as its IMU's. Free of rclpy."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from radflow_ros.io.codecs.encode import PACKET_NS
 from radflow_ros.io.recording import Companion
 
 _MAX_PACKET_EVENTS = 1 << 17
-JUMP_NS = NS_PER_S  # A longer step is not waited for, and a stamp further off is on another clock.
-_LOOK_AHEAD_NS = 250_000_000  # How long after a companion the events of its time may have been recorded.
+JUMP_NS = NS_PER_S  # A longer gap is skipped. A companion stamped further from the events is on another clock.
+_LOOK_AHEAD_NS = 250_000_000  # A bag may hold a companion this long before the events of the same time.
 _MAX_HELD = 500
 _MAX_LAG_SECONDS = 0.1
 
@@ -25,7 +25,7 @@ class Cue(NamedTuple):
 
 
 class Playlist:
-    """Cuts the events anew, and puts each companion where its stamp belongs. One pass over a recording."""
+    """One pass over a recording. It cuts the events into packets, and orders the companions among them by stamp."""
 
     def __init__(self, size: Size, packet_ns: int = PACKET_NS) -> None:
         self.timestamps = TimestampFilter(size)

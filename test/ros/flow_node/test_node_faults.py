@@ -112,8 +112,8 @@ MessageDecoder.decode = held
         t = EPOCH_NS + index * MS + np.arange(count) * 20
         camera.publish(event_packet(Events.of(t, *(rng.integers(0, high, count) for high in (*SIZE, 2))), SIZE, 0, ""))
     camera.wait_for_all_acked()
+    rig.status(lambda status, values: int(values.get("drops.shed_packets", 0)) >= 37)
     gate.touch()
-    rig.status(lambda status, values: int(values.get("drops.shed_packets", 0)) >= 36)
     rig.until(lambda: flows and stamp_ns(flows[-1]) == t[-1])
     assert len(flows) <= 2
     assert not np.isfinite(pixels(flows[-1])).any()
@@ -155,6 +155,40 @@ Model.run = failing
 
     switch.unlink()
     assert shows(rig.stream(camera, flows, later(moving(), 300 * MS))[-1])
+    rig.status(lambda status, values: status.level != DiagnosticStatus.ERROR)
+
+
+def test_an_exception_in_one_output_leaves_the_others_and_the_estimator(rig):
+    switch = rig.folder / "broken"
+    prelude = f"""
+import os
+from radflow_ros.flow.estimator import FlowEstimator
+from radflow_ros.flow.result import FlowResult
+sigma_at, create = FlowResult.sigma_at, FlowEstimator.__init__
+def failing(result, size):
+    if os.path.exists({str(switch)!r}):
+        raise ValueError("no sigma today")
+    return sigma_at(result, size)
+def announced(estimator, size, *arguments, **options):
+    print("a new estimator for", size, flush=True)
+    create(estimator, size, *arguments, **options)
+FlowResult.sigma_at, FlowEstimator.__init__ = failing, announced
+"""
+    switch.touch()
+    camera, node = rig.camera(), rig.flow_node(prelude=prelude)
+    sigmas, previews, flows = (rig.outputs(name) for name in ("sigma", "preview", "flow"))
+    assert shows(rig.stream(rig.connected(camera), flows, moving())[-1])
+    rig.until(lambda: previews and previews[-1].header == flows[-1].header)
+    status, values = rig.drops(failed_outputs=len(flows))
+    assert status.level == DiagnosticStatus.ERROR
+    assert "radflow/sigma failed: ValueError('no sigma today')" in status.message
+    assert "drops.failed_estimates" not in values
+    assert node.log.count(f"a new estimator for {SIZE}") == 1
+    assert not sigmas
+
+    switch.unlink()
+    rig.stream(camera, flows, later(moving(), 300 * MS))
+    rig.until(lambda: sigmas)
     rig.status(lambda status, values: status.level != DiagnosticStatus.ERROR)
 
 

@@ -27,6 +27,7 @@ def test_the_left_of_a_dvs_msgs_stereo_pair_is_found(rig):
     flows = rig.outputs()
     rig.stream(rig.connected(left), flows, moving(seconds=0.16), event_array)
     assert shows(flows[-1])
+    assert flows[-1].header.frame_id == f"{rig.namespace[1:]}/event_camera_optical_frame"  # They name none.
     assert right.get_subscription_count() == outside.get_subscription_count() == 0
     assert f"listening to {rig.namespace}/davis/left/events (dvs_msgs/msg/EventArray)" in node.log
 

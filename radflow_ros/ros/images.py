@@ -1,0 +1,76 @@
+"""One estimate as image messages, for the node and for a bag. Free of rclpy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from radflow_ros.events.batch import Events
+from radflow_ros.flow.result import FlowResult
+from radflow_ros.odometry.camera import Camera
+from radflow_ros.render.preview import Preview
+from radflow_ros.ros import cdr
+
+
+class Images:
+    """Each method gives one serialised message, and computes only what that needs."""
+
+    def __init__(
+        self, result: FlowResult, frame_id: str, scale: float, camera: Camera | None, preview: Preview
+    ) -> None:
+        self._result, self._camera, self._preview = result, camera, preview
+        self._header = result.t_ns, frame_id
+        self._size = max(round(result.size[0] * scale), 1), max(round(result.size[1] * scale), 1)
+
+    def flow(self) -> bytes:
+        return cdr.image(self._flow, "32FC2", *self._header)
+
+    def sigma(self) -> bytes:
+        return cdr.image(self._result.sigma_at(self._size), "32FC1", *self._header)
+
+    def camera_info(self) -> bytes:
+        return cdr.camera_info(self._camera and self._camera.resized(self._size), self._size, *self._header)
+
+    def preview(self) -> bytes:
+        return cdr.image(self.picture, "bgr8", *self._header)
+
+    def compressed_preview(self) -> bytes:
+        return cdr.compressed_image(self.picture, *self._header)
+
+    @cached_property
+    def picture(self) -> NDArray[np.uint8]:
+        """The preview's pixels."""
+        return self._preview.draw(self._flow, self._scaled_events())
+
+    @cached_property
+    def _flow(self) -> NDArray[np.float32]:
+        return self._result.flow_at(self._size)
+
+    def _scaled_events(self) -> Events:
+        events, sensor = self._result.events, self._result.size
+        if self._size == sensor:
+            return events
+        x, y = ((at + 0.5) * (new / old) for at, new, old in zip((events.x, events.y), self._size, sensor, strict=True))
+        return Events.of(events.t, x.astype(np.int16), y.astype(np.int16), events.p)
+
+
+class ImageTopic(NamedTuple):
+    name: str  # below the node's own name
+    type_name: str
+    message: Callable[[Images], bytes]
+
+
+# Programs wait for these, so the node sends them first.
+DATA_TOPICS = (
+    ImageTopic("flow", "sensor_msgs/msg/Image", Images.flow),
+    ImageTopic("sigma", "sensor_msgs/msg/Image", Images.sigma),
+    ImageTopic("camera_info", "sensor_msgs/msg/CameraInfo", Images.camera_info),
+)
+PREVIEW_TOPICS = (
+    ImageTopic("preview", "sensor_msgs/msg/Image", Images.preview),
+    ImageTopic("preview/compressed", "sensor_msgs/msg/CompressedImage", Images.compressed_preview),
+)

@@ -171,8 +171,8 @@ class FlowEstimator:
         self._pipeline.lap("measure")
         if window.count > limit:
             self._drops["thinned_windows"] += 1
-        if hot := min(window.count, limit) - len(window.events):
-            self._drops["hot_pixel_events"] += hot
+        if window.hot_pixel_events:
+            self._drops["hot_pixel_events"] += window.hot_pixel_events
         result = FlowResult(window, fits, self.settings.dense, self._restarted, dict(self._pipeline.stage_seconds))
         self._has_new_events = self._restarted = False
         return result

@@ -18,6 +18,8 @@ class Tuning:
     longest_ns: int = 500_000_000  # Older motion says little about the present.
     large_r_max_px: float = 400  # Above this, longest_ns grows with the sensor, so that slow motion stays visible.
     shortest_ns: int = 200_000  # about a pixel's latency
+    fine_ticks: int = 64  # Timestamps are dithered if a window has fewer ticks of their clock.
+    min_ticks: int = 6  # A window has at least this many ticks. With fewer, dithering biases the speed.
 
     # Following and searching
     cold_events_per_pixel: float = 0.22  # A cold start's first window. A usual scene fires this many over the travel.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.hot_pixels import HotPixelFilter
+from radflow_ros.flow.coarse_times import clock_tick, dithered
 from radflow_ros.flow.grid import r_max
 from radflow_ros.flow.tuning import TUNING
 
@@ -18,6 +19,7 @@ class Window:
     span_ns: int
     count: int  # of its events, before thinning
     events: Events  # after thinning, without hot pixels
+    hot_pixel_events: int = 0  # that were removed
 
     @property
     def start_ns(self) -> int:
@@ -46,11 +48,16 @@ class Windows:
         self._without_hot_pixels = HotPixelFilter(size)
 
     def cut(self, end_ns: int, span_ns: int) -> Window:
-        events = self._without_hot_pixels(self.buffer.window(end_ns - span_ns, end_ns, self.max_events))
-        return Window(self.size, end_ns, span_ns, self.buffer.count(end_ns - span_ns, end_ns), events)
+        sample = self.buffer.window(end_ns - span_ns, end_ns, self.max_events)
+        events = self._without_hot_pixels(sample)
+        hot = len(sample) - len(events)
+        if (tick_ns := clock_tick(self.buffer, end_ns)) * TUNING.fine_ticks > span_ns:
+            events = dithered(events, tick_ns, end_ns - span_ns, end_ns)
+        return Window(self.size, end_ns, span_ns, self.buffer.count(end_ns - span_ns, end_ns), events, hot)
 
     def allowed(self, end_ns: int, span_ns: float) -> int:
         """The nearest span that is allowed. The buffer must not be empty."""
+        span_ns = max(span_ns, TUNING.min_ticks * clock_tick(self.buffer, end_ns))
         # The window begins at an event, since the network would read a leading silence as rest.
         filled_ns = self.holding(end_ns, self.buffer.count(end_ns - int(min(span_ns, self.longest_ns)), end_ns))
         return max(min(filled_ns, self.longest_ns), TUNING.shortest_ns)

@@ -26,7 +26,7 @@ from radflow_ros.odometry.calibration import calibration_path, load_calibration
 from radflow_ros.odometry.camera import Camera
 from radflow_ros.odometry.tracking.tracker import Tracker
 from radflow_ros.odometry.twist.estimator import TwistEstimator
-from radflow_ros.render.preview import Preview, draw_tracks
+from radflow_ros.render.preview import Preview, picture_size, video_view
 from radflow_ros.render.video import VideoWriter
 from radflow_ros.settings import Settings
 
@@ -59,9 +59,10 @@ def run(args: argparse.Namespace) -> None:
     outputs = _checked_outputs(args)
     with open_recording(args) as recording, ExitStack() as stack:
         size, source = recording.size, recording.topic or str(args.input)
+        view = video_view(size)
         motion = None if args.calibration is None else _Motion(load_calibration(args.calibration, size, source))
         file = stack.enter_context(writing_flow(args.output, size, motion is not None)) if args.output else None
-        video = stack.enter_context(VideoWriter(args.video, size, settings.rate)) if args.video else None
+        video = stack.enter_context(VideoWriter(args.video, picture_size(view), settings.rate)) if args.video else None
         estimator, preview, count = FlowEstimator(size, settings), Preview(), 0
         stack.enter_context(logging_redirect_tqdm())
         bar = stack.enter_context(_progress_bar())
@@ -71,10 +72,7 @@ def run(args: argparse.Namespace) -> None:
             if motion:
                 motion.update(result, count, file)
             if video:
-                image = preview.draw(result.flow, result.events)
-                if motion:
-                    draw_tracks(image, motion.trails())
-                video.write(image)
+                video.write(preview.draw(result, view, trails=motion.trails() if motion else None))
             count += 1
         if not count:
             raise RadflowError(f"{args.input} gave no events: check --topic, --start and --duration")

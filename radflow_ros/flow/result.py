@@ -32,7 +32,7 @@ class FlowResult:
         self.events = window.recent
         self.restarted = restarted  # This is the first estimate since time jumped.
         self.stage_seconds = stage_seconds
-        self._fits, self._dense = fits, dense
+        self._fits, self.dense = fits, dense
 
     @cached_property
     def flow(self) -> Floats:
@@ -46,22 +46,22 @@ class FlowResult:
 
     def flow_at(self, size: Size, out: Floats | None = None) -> Floats:
         """`flow` resized to (width, height), in that image's pixels per second."""
-        return self._image(self._field[0][:2] * np.divide(size, self.size, dtype=np.float32)[:, None, None], size, out)
+        return self._image(self.coarse[0][:2] * np.divide(size, self.size, dtype=np.float32)[:, None, None], size, out)
 
     def sigma_at(self, size: Size) -> Floats:
         # Two channels, like the flow: some OpenCV builds spread NaN differently in an image of one.
-        twice = self._field[0][[2, 2]] * (r_max(size) / r_max(self.size))
+        twice = self.coarse[0][[2, 2]] * (r_max(size) / r_max(self.size))
         return np.ascontiguousarray(self._image(twice, size)[..., 0])
 
     def sample(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, NDArray[np.bool_]]:
         """Flow (N, 2), sigma (N) and whether there is evidence for them, at pixel positions. Never NaN."""
         places = np.array([np.ravel(x), np.ravel(y)], np.float32)
-        values, valid = _sampled(*self._field, places, *self.size)
+        values, valid = _sampled(*self.coarse, places, *self.size)
         return values[:, :2], values[:, 2], valid
 
     @cached_property
-    def _field(self) -> tuple[Floats, Mask]:
-        """At the model's own resolution: (3, rows, columns) of flow and sigma in px/s, and where they are valid."""
+    def coarse(self) -> tuple[Floats, Mask]:
+        """At the model's resolution: (3, rows, columns) of flow and sigma in px/s, and where they are valid."""
         # Without evidence, the error may be as large as the speed that the window was sized for.
         unknown = TUNING.travel[0] * r_max(self.size) * NS_PER_S / self.window_ns
         if not self._fits:
@@ -73,7 +73,7 @@ class FlowResult:
         return field, valid
 
     def _image(self, field: Floats, size: Size, out: Floats | None = None) -> Floats:
-        shown = field if self._dense else np.where(self._field[1], field, np.float32(np.nan))
+        shown = field if self.dense else np.where(self.coarse[1], field, np.float32(np.nan))
         return np.asarray(cv2.resize(cv2.merge(list(shown)), size, out), np.float32)
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-_RADIUS = 128  # Of the table, in entries.
+_RADIUS = 128  # of the lookup table, in entries
 # Clockwise on the screen from rightwards. All are bright, so that no direction vanishes on the dark ground.
 _RIM_RGB = [
     (255, 60, 80),
@@ -34,5 +34,5 @@ def _table() -> NDArray[np.uint8]:
     v, u = np.mgrid[-_RADIUS : _RADIUS + 1, -_RADIUS : _RADIUS + 1] / _RADIUS
     turns, stops = np.arctan2(v, u) / (2 * np.pi), np.arange(len(_RIM_RGB)) / len(_RIM_RGB)
     rim = np.dstack([np.interp(turns, stops, channel, period=1) for channel in np.transpose(_RIM_RGB)[::-1]])
-    depth = np.minimum(np.hypot(u, v), 1)[..., None] ** 0.7
+    depth = np.minimum(np.hypot(u, v), 1)[..., None] ** 0.55
     return np.rint(255 + depth * (rim - 255)).astype(np.uint8)

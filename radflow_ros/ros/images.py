@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.events.batch import Events
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.odometry.camera import Camera
 from radflow_ros.render.preview import Preview
@@ -44,18 +43,11 @@ class Images:
     @cached_property
     def picture(self) -> NDArray[np.uint8]:
         """The preview's pixels."""
-        return self._preview.draw(self._flow, self._scaled_events())
+        return self._preview.draw(self._result, self._size)
 
     @cached_property
     def _flow(self) -> NDArray[np.float32]:
         return self._result.flow_at(self._size)
-
-    def _scaled_events(self) -> Events:
-        events, sensor = self._result.events, self._result.size
-        if self._size == sensor:
-            return events
-        x, y = ((at + 0.5) * (new / old) for at, new, old in zip((events.x, events.y), self._size, sensor, strict=True))
-        return Events.of(events.t, x.astype(np.int16), y.astype(np.int16), events.p)
 
 
 class ImageTopic(NamedTuple):

@@ -28,7 +28,7 @@ def test_an_mvsec_bag_gives_the_true_direction_and_speed(rig, data, tmp_path):
     flow, sigma, preview = (pixels(images[-1]) for images in (flows, sigmas, previews))
     assert (flows[-1].encoding, flow.dtype, flow.shape) == ("32FC2", np.float32, (260, 346, 2))
     assert (sigmas[-1].encoding, sigma.dtype, sigma.shape) == ("32FC1", np.float32, (260, 346))
-    assert (previews[-1].encoding, preview.shape) == ("bgr8", (260, 346, 3))
+    assert (previews[-1].encoding, preview.shape) == ("bgr8", (260 + 22, 346, 3))  # with the legend
     assert flows[-1].header == sigmas[-1].header == previews[-1].header
     assert flows[-1].header.frame_id == "davis_left"
     assert np.array_equal(np.isnan(sigma), np.isnan(flow[..., 0]))

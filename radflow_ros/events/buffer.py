@@ -14,7 +14,7 @@ Columns = tuple[NDArray[np.int64], NDArray[np.int16], NDArray[np.int16], NDArray
 
 
 class RingBuffer:
-    """Takes events in time order, as `Timeline` gives them, and forgets the oldest. It does no locking.
+    """Takes events in time order, as `TimestampFilter` gives them, and forgets the oldest. It does no locking.
 
     Time ranges include both of their ends. An empty buffer has no times: asking for one raises IndexError.
     """
@@ -83,7 +83,7 @@ def _allocated(count: int) -> Columns:
 
 @lru_cache(maxsize=2)
 def _sorted_uniform(count: int) -> NDArray[np.float64]:
-    """Sorted draws from [0, 1). Any regular stride would beat against the sensor's row-by-row readout."""
+    """Sorted draws from [0, 1). A regular stride would alias with the sensor's row-by-row readout."""
     sums = np.random.default_rng(0).standard_exponential(count + 1).cumsum()
     return sums[:-1] / sums[-1]
 
@@ -106,7 +106,7 @@ def _read(ring: tuple[NDArray, ...], slot: int, window: tuple[NDArray, ...]) -> 
 
 @kernel
 def _sample(ring: Columns, first: int, count: int, draws: NDArray[np.float64], window: Columns) -> None:
-    """The draws share out the events to skip, so that none is taken twice."""
+    """Copy one event for each draw. A draw says how many events to skip before it, so none is taken twice."""
     capacity, skipped = len(ring[0]), count - len(draws)
     for i in range(len(draws)):
         slot = first + i + min(int(draws[i] * (skipped + 1)), skipped)

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from radflow_ros.events.batch import Events, Size, checked_size
 from radflow_ros.kernels.jit import helper, kernel
 
-# A pixel with n events is hot unless PEERS others within REACH have at least (n - FREE_EVENTS) / RATIO each.
-# Even a pixel within the thin trail of a moving dot has four such peers, while a 2x2 clump of hot pixels has three.
-REACH = 2
+# Real edges make neighbours fire too. A pixel with n events is hot unless PEERS others within _RADIUS pixels have at
+# least (n - FREE_EVENTS) / RATIO each. The thin trail of a moving dot gives four peers; a 2x2 hot clump only three.
+_RADIUS = 2
 PEERS = 4
 FREE_EVENTS = 5
 RATIO = 4
-MOST = 2**15 - 1  # Counting stops here.
+_MAX_COUNT = 2**15 - 1
 
 
 class HotPixelFilter:
@@ -22,8 +22,8 @@ class HotPixelFilter:
 
     def __init__(self, size: Size) -> None:
         width, height = checked_size(size)
-        self._stride = width + 2 * REACH
-        self._counts = np.zeros((height + 2 * REACH) * self._stride, np.int16)  # Zero between calls.
+        self._stride = width + 2 * _RADIUS
+        self._counts = np.zeros((height + 2 * _RADIUS) * self._stride, np.int16)  # Zero between calls.
 
     def __call__(self, events: Events) -> Events:
         pixels = np.empty(len(events), np.uint32)
@@ -36,8 +36,8 @@ class HotPixelFilter:
 @helper
 def _is_hot(counts: NDArray[np.int16], pixel: int, stride: int) -> bool:
     excess, peers = counts[pixel] - FREE_EVENTS, -1  # The pixel will count itself.
-    for middle in range(pixel - REACH * stride, pixel + REACH * stride + 1, stride):
-        for near in range(middle - REACH, middle + REACH + 1):
+    for middle in range(pixel - _RADIUS * stride, pixel + _RADIUS * stride + 1, stride):
+        for near in range(middle - _RADIUS, middle + _RADIUS + 1):
             peers += RATIO * abs(counts[np.uint32(near)]) >= excess
         if peers >= PEERS:
             return False
@@ -50,11 +50,11 @@ def _count_and_mark(
 ) -> bool:
     """Fill `pixels` with each event's index into `counts`, negate the counts of hot ones, and say if there are any."""
     for i in range(len(x)):
-        pixels[i] = (y[i] + REACH) * stride + x[i] + REACH
+        pixels[i] = (y[i] + _RADIUS) * stride + x[i] + _RADIUS
     busy = np.empty(len(x) // FREE_EVENTS + 1, np.uint32)
     busy_count = 0
     for pixel in pixels:
-        counts[pixel] = min(counts[pixel] + 1, MOST)
+        counts[pixel] = min(counts[pixel] + 1, _MAX_COUNT)
         if counts[pixel] == FREE_EVENTS + 1:
             busy[busy_count] = pixel
             busy_count += 1
@@ -85,7 +85,7 @@ def _unmarked(
 
 @kernel
 def _clear(pixels: NDArray[np.uint32], counts: NDArray[np.int16]) -> None:
-    """The cost follows the events, not the sensor's size."""
+    """With few events, clear only their pixels, so that a large sensor costs no more than a small one."""
     if len(counts) < 16 * len(pixels):
         counts[:] = 0
     else:

@@ -1,7 +1,7 @@
-"""Turns what cameras really send into stretches of events that lie inside the sensor and in time order.
+"""Cleans a camera's stream into segments of events that lie inside the sensor and are in time order.
 
-One timestamp cannot tell a jump of the clock from a stray, so the events after it vote. Only an event that
-leaps out of the stream's own pace waits for that vote, as do the first few of all; the rest pass at once.
+One timestamp cannot show whether the clock jumped or the timestamp is a stray, so the events after it vote. Most events
+pass at once. Only the first few, and those much further from the last than is usual, wait for a vote.
 """
 
 from __future__ import annotations
@@ -15,24 +15,27 @@ from numpy.typing import NDArray
 from radflow_ros.events.batch import Events, Size, checked_size
 from radflow_ros.kernels.jit import helper, kernel
 
-GAP_NS = 500_000_000  # A longer silence restarts.
-NEAR_NS = 5_000_000  # An event no further than this out of place is merely unsorted.
-LATE_NS = 1_000_000  # An event this much older than what has come out is still kept, with the newest time.
-HANDFUL = 8  # Up to this many events in a row can be strays. One vote more decides.
+GAP_NS = 500_000_000  # A longer silence starts a new segment.
+NEAR_NS = 5_000_000  # An event no further than this out of place is unsorted, not a stray.
+LATE_NS = 1_000_000  # An event up to this much older than the last one passed on is kept, and given that one's time.
+MAX_STRAYS = 8  # Up to this many events in a row can be strays. One vote more decides.
 
-_STEP_NS = (50_000, 20_000_000)  # Bounds of the largest step that passes without a vote,
-_STEP_IN_SPACINGS = 32  # which otherwise is this many mean spacings.
-_LONELY_NS = 10_000_000  # At the stream's two ends nobody can vote. There, a stray is at least this far off,
-_LONELY_IN_SPACINGS = 200  # and this many spacings.
+# A step forward needs no vote if it is at most this many mean spacings between events, clamped to these bounds.
+_STEP_IN_SPACINGS = 32
+_STEP_NS = (50_000, 20_000_000)
+# A stream's first and last events have voters on one side only. They are strays if further off than both of these.
+_ISOLATED_NS = 10_000_000
+_ISOLATED_IN_SPACINGS = 200
 _ABSURD_NS = 2**62  # Beyond this, differences overflow.
 _MAX_EARLY = 4096
 
-# The clock of the current stretch: its newest and first time, its events, and their mean spacing in ns/_SMOOTHING.
+# Indices into the current segment's clock: its newest and first times, its count of events, and their mean spacing in
+# ns, times _SMOOTHING.
 _NEWEST, _FIRST, _COUNT, _SPACING = range(4)
 _SMOOTHING = 64
-_NOT_BEGUN = -1  # In place of the count.
+_NOT_BEGUN = -1  # the count before a segment's first event
 
-_WAIT, _TRUE, _STRAY, _UNSORTED, _RESTART = range(5)
+_WAIT, _ACCEPT, _STRAY, _UNSORTED, _RESTART = range(5)
 
 
 class Segment(NamedTuple):
@@ -47,8 +50,8 @@ class TimestampFilter:
         self._size = checked_size(size)
         self.drops: Counter[str] = Counter()
         self._clock = np.array([0, 0, _NOT_BEGUN, 0], np.int64)
-        self._waiting: Events | None = None  # For a vote.
-        self._early: Events | None = None  # Unsorted ones, which wait until the stream reaches their time.
+        self._waiting: Events | None = None  # events that wait for a vote
+        self._early: Events | None = None  # events that came too early, until the stream reaches their time
         self._released_ns = -_ABSURD_NS
         self._restart = False
 
@@ -112,7 +115,10 @@ def _all_inside(x: NDArray[np.int16], y: NDArray[np.int16], width: int, height: 
 
 @kernel
 def _scan(t: NDArray[np.int64], clock: NDArray[np.int64], final: bool, keep: NDArray[np.bool_]) -> tuple:
-    """Judge events until one must wait or restarts. Returns (how many, all kept and sorted?, a restart is next?)."""
+    """Judge events until one must wait for a vote, or begins a new segment.
+
+    Returns how many were judged, whether all of those were kept and in order, and whether a new segment follows.
+    """
     clean, i = True, 0
     while i < len(t):
         newest, spacing, start = clock[_NEWEST], clock[_SPACING], i
@@ -126,18 +132,18 @@ def _scan(t: NDArray[np.int64], clock: NDArray[np.int64], final: bool, keep: NDA
             clock[_COUNT] += i - start
             if i == len(t):
                 break
-        verdict = _judge(t[i:], clock, final)
-        if verdict == _WAIT:
+        decision = _judge(t[i:], clock, final)
+        if decision == _WAIT:
             break
-        if verdict == _RESTART:
-            # After a gap the vote has vouched for this event. After a jump back, it may itself be a stray.
+        if decision == _RESTART:
+            # After a gap the vote has confirmed this event. After a jump back, it may itself be a stray.
             clock[_COUNT] = 0 if t[i] > newest else _NOT_BEGUN
             clock[_NEWEST] = clock[_FIRST] = t[i]
             return i, clean, True
-        if verdict == _TRUE:
+        if decision == _ACCEPT:
             _tick(clock, t[i])
-        keep[i] = verdict != _STRAY
-        clean &= verdict == _TRUE
+        keep[i] = decision != _STRAY
+        clean &= decision == _ACCEPT
         i += 1
     return i, clean, False
 
@@ -146,7 +152,7 @@ def _scan(t: NDArray[np.int64], clock: NDArray[np.int64], final: bool, keep: NDA
 def _tick(clock: NDArray[np.int64], now: int) -> None:
     if clock[_COUNT] == _NOT_BEGUN:
         clock[_NEWEST], clock[_FIRST], clock[_COUNT] = now, now, 0
-    # One pause at most doubles the mean spacing, so that it opens no door to strays.
+    # One pause may at most double the mean spacing. Otherwise strays after it would pass without a vote.
     step = min(now - clock[_NEWEST], max(clock[_SPACING], _STEP_NS[0]))
     clock[_SPACING] += step - clock[_SPACING] // _SMOOTHING
     clock[_NEWEST] = now
@@ -155,7 +161,7 @@ def _tick(clock: NDArray[np.int64], now: int) -> None:
 
 @helper
 def _judge(t: NDArray[np.int64], clock: NDArray[np.int64], final: bool) -> int:
-    """The verdict on t[0]."""
+    """The decision on t[0]."""
     if not -_ABSURD_NS < t[0] < _ABSURD_NS:
         return _STRAY
     if clock[_COUNT] == _NOT_BEGUN:
@@ -164,55 +170,55 @@ def _judge(t: NDArray[np.int64], clock: NDArray[np.int64], final: bool) -> int:
     usual = min(max(_STEP_IN_SPACINGS * spacing, _STEP_NS[0]), _STEP_NS[1])
     near = max(usual, NEAR_NS)
     if 0 <= step <= usual:
-        return _TRUE
+        return _ACCEPT
     if step < 0:
-        replayed = t[0] == clock[_FIRST] and -step > usual  # However short the loop is.
+        replayed = t[0] == clock[_FIRST] and -step > usual  # A looping bag, even a very short one.
         if -step <= near and not replayed:
             return _UNSORTED
         stay_back, go_on = _vote(t, clock[_NEWEST] - min(-step, near) // 2)
-        if stay_back > HANDFUL:
+        if stay_back > MAX_STRAYS:
             return _RESTART
-        return _STRAY if final or go_on > HANDFUL else _WAIT
+        return _STRAY if final or go_on > MAX_STRAYS else _WAIT
     come_back, follow = _vote(t, t[0] - usual)
-    if max(come_back, follow) <= HANDFUL:
+    if max(come_back, follow) <= MAX_STRAYS:
         if not final:
             return _WAIT
-        if clock[_COUNT] > HANDFUL and step > max(_LONELY_NS, _LONELY_IN_SPACINGS * spacing):
+        if clock[_COUNT] > MAX_STRAYS and step > max(_ISOLATED_NS, _ISOLATED_IN_SPACINGS * spacing):
             return _STRAY
     if come_back > follow:
         return _UNSORTED if step <= near else _STRAY
-    return _RESTART if step > GAP_NS else _TRUE
+    return _RESTART if step > GAP_NS else _ACCEPT
 
 
 @helper
 def _judge_first(t: NDArray[np.int64], final: bool) -> int:
-    if len(t) <= 2 * HANDFUL + 1 and not final:
+    if len(t) <= 2 * MAX_STRAYS + 1 and not final:
         return _WAIT
     come_back, follow = _vote(t, t[0] - _STEP_NS[0])
     if come_back > follow:
         return _STRAY
-    if len(t) <= 2 * HANDFUL + 1:
-        return _TRUE
-    # Of the spacings after any handful of strays, the middle one.
+    if len(t) <= 2 * MAX_STRAYS + 1:
+        return _ACCEPT
+    # The median spacing, taken after the first events because those may be strays.
     spacing = 0.0
-    for i in range(HANDFUL, 2 * HANDFUL):
+    for i in range(MAX_STRAYS, 2 * MAX_STRAYS):
         candidate, smaller = abs(float(t[i + 1]) - float(t[i])), 0
-        for j in range(HANDFUL, 2 * HANDFUL):
+        for j in range(MAX_STRAYS, 2 * MAX_STRAYS):
             smaller += abs(float(t[j + 1]) - float(t[j])) < candidate
-        if smaller <= HANDFUL // 2:
+        if smaller <= MAX_STRAYS // 2:
             spacing = max(spacing, candidate)
-    lonely = min(max(_LONELY_NS, _LONELY_IN_SPACINGS * spacing), _ABSURD_NS // 2)
-    close, _ = _vote(t, t[0] + int(lonely))
-    return _TRUE if close > HANDFUL else _STRAY
+    isolated = min(max(_ISOLATED_NS, _ISOLATED_IN_SPACINGS * spacing), _ABSURD_NS // 2)
+    close, _ = _vote(t, t[0] + int(isolated))
+    return _ACCEPT if close > MAX_STRAYS else _STRAY
 
 
 @helper
 def _vote(t: NDArray[np.int64], border: int) -> tuple[int, int]:
-    """How many events after t[0] lie before the border and how many do not, until either side has won."""
+    """Count the events after t[0] that are older than `border`, and those that are not, until one side wins."""
     before = after = 0
     for i in range(1, len(t)):
         before += t[i] < border
         after += t[i] >= border
-        if max(before, after) > HANDFUL:
+        if max(before, after) > MAX_STRAYS:
             break
     return before, after

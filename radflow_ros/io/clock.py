@@ -11,16 +11,20 @@ _SETTLING_NS = 1_000_000_000
 _MAX_SLEW = 0.005  # While it settles, the mapping stretches time, and so flow, by no more than this.
 _JUMP_NS = 250_000_000  # A larger error is a clock that was set, and is corrected in one step.
 
-# The state: host minus sensor, the sensor time at which that holds, the offset to move towards, the end of
-# the current period, the number of periods so far, and the least lag in each of the last few.
-_OFFSET, _SENSOR_NS, _TARGET, _PERIOD_END, _PERIOD_COUNT, _LAGS = range(6)
+# Indices into the state. Times are in ns.
+_OFFSET = 0  # host time minus sensor time
+_SENSOR_NS = 1  # the sensor time at which that offset holds
+_TARGET = 2  # the offset to move towards
+_PERIOD_END = 3
+_PERIOD_COUNT = 4
+_LAGS = 5  # from here on, the least lag in each of the last _PERIODS periods
 
 
 class HostClock:
     """Follows the offset between the clocks as they drift, without changing the order of events.
 
-    Stamps come late by varying amounts, so the offset is the least lag in a period. The median over a few periods
-    passes over a stall or a stray stamp.
+    Stamps come late by varying amounts, so each period's estimate is its least lag. The median of the last few
+    estimates is not disturbed by a stall or a stray stamp.
     """
 
     def __init__(self) -> None:
@@ -51,7 +55,7 @@ def _map(t: NDArray[np.int64], host_ns: int, marks_first: bool, state: NDArray[n
     end = t[-1] if abs(t[-1] - sensor_ns) < _JUMP_NS else sensor_ns
     span = max(end - start, 0)
     slope = max(-_MAX_SLEW, min(_MAX_SLEW, (state[_TARGET] - state[_OFFSET]) / max(span, _SETTLING_NS)))
-    offset, gain = state[_OFFSET], int(slope * (1 << 32))  # In whole numbers the loop runs on vectors.
+    offset, gain = state[_OFFSET], int(slope * (1 << 32))  # Fixed point, so that the loop compiles to SIMD.
     for index in range(len(t)):
         t[index] += offset + (gain * min(max(t[index] - start, 0), span) >> 32)
     state[_OFFSET], state[_SENSOR_NS] = offset + (gain * span >> 32), end
@@ -72,7 +76,7 @@ def _observe(sensor_ns: int, lag: int, state: NDArray[np.int64]) -> None:
 
 @kernel
 def _low_median(values: NDArray[np.int64]) -> int:
-    """Of a handful of values. NumPy's sort takes seconds to compile."""
+    """The lower median of a few values. It avoids NumPy's sort, which takes numba seconds to compile."""
     median = values.min()
     for value in values:
         if value > median and 2 * (values < value).sum() < len(values):

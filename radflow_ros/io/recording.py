@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import MAX_SIDE, Events, Size, checked_size
@@ -20,15 +21,33 @@ log = logging.getLogger(__name__)
 ANY_SIZE = (MAX_SIDE, MAX_SIDE)
 _EVENTS_TO_JUDGE_SIZE = 100
 _MAX_WAITING = 100
+TRUNCATED = "the file is truncated or damaged; reading what is whole"
 
 
 class Companion(NamedTuple):
-    """A message recorded beside the events: IMU, frame or camera info."""
+    """A message recorded beside the events, such as an IMU sample, a frame or a pose."""
 
     topic: str
     type_name: str  # as ROS 2 spells it: "sensor_msgs/msg/Imu"
     data: bytes  # CDR, also from a ROS 1 bag
-    stamp_ns: int  # its header's
+    stamp_ns: int  # of its header; for TF, of its first transform
+
+
+class Frame(NamedTuple):
+    t_ns: int  # on the events' clock
+    image: NDArray[np.uint8]  # (height, width), or with a last axis of colours
+
+
+def warning_once(source: str) -> Callable[[str, str], None]:
+    """A function `warn(cause, text)` that logs only the first warning of each cause."""
+    causes: set[str] = set()
+
+    def warn(cause: str, text: str) -> None:
+        if cause not in causes:
+            causes.add(cause)
+            log.warning("%s: %s", source, text)
+
+    return warn
 
 
 class Recording:
@@ -43,13 +62,13 @@ class Recording:
         self.frame_id = ""
         self.topic: str | None = None
         self.topics: dict[str, str] = {}  # all of a bag's, with their types
-        self.companions: dict[str, str] = {}  # those that `with_companions` yields
+        self.companions: dict[str, str] = {}  # The topics that `with_companions` yields. A caller may add any.
         self.known_size: Size | None = None
-        self.size_is_inferred = False  # from the layout or the camera's name, so an event outside disproves it
+        self.size_is_inferred = False  # Guessed from the layout or camera's name, so events may prove it wrong.
         self.selection = Selection()
         self.drops: Counter[str] = Counter()  # by cause, in this iteration
         self._share_read = 0.0
-        self._warned: set[str] = set()
+        self.warn = warning_once(name)
         self._resources = ExitStack()
 
     @property
@@ -78,6 +97,10 @@ class Recording:
         """The events, and between them the messages on `companions`, in recorded order."""
         return self._selected(companions=True)
 
+    def frames(self) -> Iterator[Frame]:
+        """The camera's ordinary frames as they are stored, if it recorded any."""
+        return iter(())
+
     def close(self) -> None:
         self._resources.close()
 
@@ -87,14 +110,8 @@ class Recording:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def warn(self, cause: str, text: str) -> None:
-        """Log once for each cause."""
-        if cause not in self._warned:
-            self._warned.add(cause)
-            log.warning("%s: %s", self.name, text)
-
     def warn_truncated(self) -> None:
-        self.warn("truncated", "the file is truncated or damaged; reading what is whole")
+        self.warn("truncated", TRUNCATED)
 
     def _read(self, companions: bool) -> Iterator[Events | Companion]:
         """Yield everything from the start, and keep `_share_read` up to date."""
@@ -105,23 +122,25 @@ class Recording:
         self._share_read = 0.0
         self.selection.rewind()
         is_first = True
-        # Outside the selection, companions wait for the next batch to show whether they belong to it.
+        # Before the selection opens, companions are held until the next events show whether they fall inside it.
         waiting: deque[Companion] = deque(maxlen=_MAX_WAITING)
-        camera_info: dict[str, Companion] = {}  # It may be recorded only once, long before.
+        latched: dict[str | bytes, Companion] = {}  # These may be recorded only once, long before the selection.
         for item in self._read(companions):
             if isinstance(item, Companion):
                 if self.selection.is_open:
                     yield item
                 elif item.type_name.endswith("/CameraInfo"):
-                    camera_info[item.topic] = item
+                    latched[item.topic] = item
+                elif item.topic.endswith("tf_static"):
+                    latched[item.data] = item
                 else:
                     waiting.append(item)
             elif len(item):
                 events = self.selection.take(self._inside(item, is_first))
                 is_first = False
                 if len(events):
-                    yield from (*camera_info.values(), *waiting)
-                    camera_info.clear()
+                    yield from (*latched.values(), *waiting)
+                    latched.clear()
                 waiting.clear()
                 yield from _bounded(events)
                 if self.selection.is_over:
@@ -151,6 +170,6 @@ class Recording:
 def _bounded(events: Events) -> Iterator[Events]:
     if len(events) > MAX_BATCH_EVENTS:
         for start in range(0, len(events), MAX_BATCH_EVENTS):
-            yield Events.joined([events[start : start + MAX_BATCH_EVENTS]])  # a copy, which frees the rest
+            yield Events.joined([events[start : start + MAX_BATCH_EVENTS]])  # A copy, so that it owns its arrays.
     elif len(events):
         yield events

@@ -25,13 +25,13 @@ class Summary:
         self.extent = (0, 0)  # the smallest sensor that holds the events
         self.first_ns: int | None = None
         self.last_ns = 0
-        self.duration_ns = 0  # from first to last, plus what is repeated after each jump back
+        self.duration_ns = 0  # time elapsed; it keeps counting after a jump back
         self.peak_count = 0  # in any PEAK_PERIOD_NS
         self.steps_back = 0  # events older than the one before
         self.jumps_back = self.gaps = self.longest_gap_ns = 0
         self._previous_ns: int | None = None
         self._timestamps = TimestampFilter(size)
-        self._period = np.zeros(2, np.int64)  # the end of the current one, and its count
+        self._period = np.zeros(2, np.int64)  # the current peak period: its end, and its count of events
         self._filter = HotPixelFilter(size)
         self._window: list[Events] = []
         self._window_count = 0

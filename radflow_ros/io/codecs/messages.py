@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S, Events, Size, checked_size
 from radflow_ros.io.clock import HostClock
-from radflow_ros.io.codecs.packet_header import PacketHeader, PacketHeaderReader
+from radflow_ros.io.codecs.evt3 import EVT3_WRAP_NS, Evt3Decoder
+from radflow_ros.io.codecs.libcaer_cmp import LibcaerCmpDecoder
+from radflow_ros.io.codecs.packet_header import PacketHeader, read_packet_header
 from radflow_ros.io.codecs.records import (
     CDR_STRIDE,
     ROS1_STRIDE,
@@ -20,9 +22,8 @@ from radflow_ros.io.codecs.records import (
     decode_mono,
     decode_structs,
 )
-from radflow_ros.io.codecs.words import EVT3_WRAP_NS, Evt3Stream, LibcaerStream
 
-# By package, because EventPacket used to be called EventArray too.
+# The package tells the two families apart, because EventPacket was once called EventArray too.
 _STRUCT_TYPES = {f"{package}_msgs/EventArray" for package in ("dvs", "prophesee_event", "dv_ros", "dv_ros2")}
 _PACKET_TYPES = {"event_camera_msgs/EventPacket", "event_array_msgs/EventArray"}
 _WORD_TYPES: dict[str, np.dtype] = {
@@ -35,7 +36,7 @@ _WORD_TYPES: dict[str, np.dtype] = {
 
 def _standalone_decoders() -> dict[str, Callable[..., Decoded]]:
     """For the encodings in which no packet depends on an earlier one."""
-    return {"libcaer_cmp": LibcaerStream().decode, "libcaer": decode_libcaer, "mono": decode_mono}
+    return {"libcaer_cmp": LibcaerCmpDecoder().decode, "libcaer": decode_libcaer, "mono": decode_mono}
 
 
 def is_event_type(type_name: str) -> bool:
@@ -68,7 +69,7 @@ class Packet:
     events: Events  # all inside `size`
     size: Size
     frame_id: str
-    stamp_ns: int  # the header's, as it came
+    stamp_ns: int  # the header's stamp, not mapped
 
 
 class MessageDecoder:
@@ -91,83 +92,83 @@ class MessageDecoder:
         self.encoding = ""  # of the last message
         self._structs = type_name.replace("/msg/", "/") in _STRUCT_TYPES
         self._ros1, self._standalone = ros1, _standalone_decoders()
-        self._stamp, self._read_packet_header = stamp, PacketHeaderReader(ros1, self._structs)
-        self._stated_size = (1, 1)  # the last that passed the check
+        self._stamp = stamp
+        self._stated_size = (1, 1)  # Kept so that an unchanged size is not checked again.
         self._begin()
 
     def _begin(self) -> None:
         self._previous: PacketHeader | None = None
-        self._evt3 = Evt3Stream()
-        self._evt3_lag: int | None = None  # header stamp minus sensor time, to tell the wraps that a loss hides
+        self._evt3 = Evt3Decoder()
+        self._evt3_lag: int | None = None  # Header stamp minus sensor time. It reveals wraps during a loss.
         self._after_loss = False
         self._clock = HostClock()
         self._trusts_header: bool | None = None
 
     def decode(self, raw: bytes, arrival_ns: int | None = None) -> Packet:
-        """`arrival_ns`, the ROS time of receipt, stands in where the mapping has no usable header stamp."""
+        """`arrival_ns` is the ROS time of receipt. The clock mapping uses it if the header's stamp is unusable."""
         try:
-            packet_header = self._read_packet_header(raw)
-            size = self._size_of(packet_header)
-            self._follow(packet_header)
-            columns, outside = self._events(raw, packet_header, size)
+            header = read_packet_header(raw, self._ros1, self._structs)
+            size = self._size_of(header)
+            self._follow(header)
+            columns, outside = self._events(raw, header, size)
         except RadflowError:
             self.drops["rejected_packets"] += 1
             self._lose_words()
             raise
         if outside:
             self.drops["outside_sensor"] += outside
-        self.encoding, stamp_ns = packet_header.encoding, packet_header.stamp_ns
+        self.encoding, stamp_ns = header.encoding, header.stamp_ns
         if (self._stamp == "host" or (self._stamp == "sensor" and self.encoding == "evt3")) and len(columns[0]):
             self._to_host_clock(columns[0], stamp_ns, arrival_ns)
-        return Packet(Events(*columns), size, packet_header.frame_id, stamp_ns)
+        return Packet(Events(*columns), size, header.frame_id, stamp_ns)
 
-    def _size_of(self, packet_header: PacketHeader) -> Size:
-        if packet_header.width and packet_header.height:
-            if (packet_header.width, packet_header.height) != self._stated_size:
-                self._stated_size = checked_size((packet_header.width, packet_header.height))
+    def _size_of(self, header: PacketHeader) -> Size:
+        if header.width and header.height:
+            if (header.width, header.height) != self._stated_size:
+                self._stated_size = checked_size((header.width, header.height))
             return self._stated_size
         if self.size is None:
             raise UnknownSize("the messages state no sensor size: set the parameters width and height")
         return self.size
 
-    def _follow(self, packet_header: PacketHeader) -> None:
+    def _follow(self, header: PacketHeader) -> None:
         """Notice lost packets, a looping bag and a restarted driver. Some sources leave seq at 0."""
         previous = self._previous
-        if previous is not None and (step := packet_header.seq - previous.seq) != 1:
-            if step < 0 or (not self._structs and 0 < packet_header.stamp_ns < previous.stamp_ns):
+        if previous is not None and (step := header.seq - previous.seq) != 1:
+            if step < 0 or (not self._structs and 0 < header.stamp_ns < previous.stamp_ns):
                 self.restarts += 1
                 self._begin()
             elif step:
                 self.drops["lost_packets"] += step - 1
                 self._lose_words()
-        self._previous = packet_header
+        self._previous = header
 
     def _lose_words(self) -> None:
         self._evt3.resynchronise()
         self._after_loss = True
 
-    def _events(self, raw: bytes, packet_header: PacketHeader, size: Size) -> Decoded:
-        encoding = packet_header.encoding
+    def _events(self, raw: bytes, header: PacketHeader, size: Size) -> Decoded:
+        encoding = header.encoding
         if self._structs:
-            data = np.frombuffer(raw, np.uint8, offset=packet_header.start)
-            return decode_structs(data, packet_header.length, ROS1_STRIDE if self._ros1 else CDR_STRIDE, *size)
+            data = np.frombuffer(raw, np.uint8, offset=header.start)
+            return decode_structs(data, header.length, ROS1_STRIDE if self._ros1 else CDR_STRIDE, *size)
         if encoding == "trigger":  # holds no pixel events
             return decode_mono(np.frombuffer(b"", np.int64), 0, *size)
         if encoding not in _WORD_TYPES:
             raise RadflowError(f"unknown encoding {encoding[:40]!r}: set the driver to {', '.join(_WORD_TYPES)}")
         word_type = _WORD_TYPES[encoding]
-        count, rest = divmod(packet_header.length, word_type.itemsize)
+        count, rest = divmod(header.length, word_type.itemsize)
         if rest:
-            raise RadflowError(f"the packet is truncated: {packet_header.length} bytes are no whole {encoding} words")
-        words = np.frombuffer(raw, word_type, count, packet_header.start)
+            raise RadflowError(f"the packet is truncated: {header.length} bytes are no whole {encoding} words")
+        words = np.frombuffer(raw, word_type, count, header.start)
         if encoding != "evt3":
-            return self._standalone[encoding](words, packet_header.time_base, *size)
+            return self._standalone[encoding](words, header.time_base, *size)
         decoded = self._evt3.decode(words, size)
         t = decoded[0][0]
-        if len(t) and packet_header.stamp_ns:
+        if len(t) and header.stamp_ns:
             if self._after_loss:
-                self._restore_wraps(t, packet_header.stamp_ns)
-            self._evt3_lag = packet_header.stamp_ns - t.item(0)
+                self._restore_wraps(t, header.stamp_ns)
+            self._evt3_lag = header.stamp_ns - t.item(0)
         return decoded
 
     def _restore_wraps(self, t: NDArray[np.int64], stamp_ns: int) -> None:
@@ -183,12 +184,12 @@ class MessageDecoder:
             self._trusts_header = self._stamp != "host" or arrival_ns is None or not _copied_from(t, stamp_ns)
             self._clock = HostClock()
         host_ns = stamp_ns if self._trusts_header else arrival_ns or 0
-        # metavision_driver stamps a packet when its first data arrive; the others, and arrival, follow its last.
+        # metavision_driver stamps a packet when its first data arrive; other drivers, after its last event.
         self._clock.map(t, host_ns, marks_first=bool(self._trusts_header) and self.encoding == "evt3")
 
 
 def _copied_from(t: NDArray[np.int64], stamp_ns: int) -> bool:
-    """Whether a stamp is just an event's time, or its seconds passed as ns, and so says nothing about the host."""
+    """Some drivers copy an event's time into the header, or write its seconds as ns. That is not host time."""
     return bool((t == stamp_ns).any()) or abs(stamp_ns - t.item(-1) // NS_PER_S) <= 1
 
 

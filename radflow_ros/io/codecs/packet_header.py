@@ -1,15 +1,17 @@
-"""The fields around the events in a serialised message, read with no ROS and no object per event."""
+"""The fields before the events in a serialised message.
+
+General deserialisers make an object of each event in an EventArray, which is a hundred times too slow.
+"""
 
 import struct
 from dataclasses import dataclass
-from operator import itemgetter
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S, Size, checked_size
 from radflow_ros.io.codecs.records import CDR_STRIDE, ROS1_STRIDE
 from radflow_ros.io.limits import MAX_MESSAGE_BYTES, MAX_TIME_NS
 
-STRUCTS = "structs"  # stands for the encoding of an array of dvs_msgs/Event, which names none
+STRUCTS = "structs"  # Our name for the encoding of an array of dvs_msgs/Event.
 
 _HEADER = struct.Struct("<2s2xiII")  # CDR's encapsulation (ROS 1: seq), seconds, nanoseconds, length of frame_id
 _ARRAY = struct.Struct("<III")  # height, width, count
@@ -50,7 +52,7 @@ def camera_info_size(cdr: bytes) -> Size | None:
 
 
 def read_packet_header(raw: bytes, ros1: bool, structs: bool) -> PacketHeader:
-    """Of a dvs_msgs-style EventArray if `structs`, else of an EventPacket. The events are checked to be all there."""
+    """Read a dvs_msgs-style EventArray if `structs`, or else an EventPacket. A truncated message is refused."""
     if len(raw) > MAX_MESSAGE_BYTES:
         raise RadflowError(f"a message of {len(raw):,} bytes is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
     try:
@@ -88,40 +90,6 @@ def read_packet_header(raw: bytes, ros1: bool, structs: bool) -> PacketHeader:
     if abs(time_base) >= MAX_TIME_NS:
         raise RadflowError(f"the packet's time_base, {time_base} ns, is no real time")
     return PacketHeader(stamp_ns, frame_id, width, height, encoding, at, length, seq, time_base)
-
-
-class PacketHeaderReader:
-    """`read_envelope` for one topic. A packet whose names and size are the last one's takes a third of the time."""
-
-    def __init__(self, ros1: bool, structs: bool) -> None:
-        self._ros1, self._structs = ros1, structs
-        self._layout: struct.Struct | None = None
-        self._lasting: tuple[bytes, ...] = ()  # the bytes around the stamp, seq and time_base
-        self._fields = "", 0, 0, "", 0  # what those bytes say
-
-    def __call__(self, raw: bytes) -> PacketHeader:
-        if self._layout and self._layout.size <= len(raw) <= MAX_MESSAGE_BYTES:
-            kind, seconds, nanoseconds, head, seq, time_base, tail, length = self._layout.unpack_from(raw)
-            if (kind, head, tail) == self._lasting and abs(time_base) < MAX_TIME_NS:
-                name, width, height, encoding, start = self._fields
-                if start + length <= len(raw):
-                    stamp_ns = seconds * NS_PER_S + nanoseconds
-                    return PacketHeader(stamp_ns, name, width, height, encoding, start, length, seq, time_base)
-        packet_header = read_packet_header(raw, self._ros1, self._structs)
-        if not (self._structs or self._ros1):
-            head = _HEADER.unpack_from(raw)[3] + _COUNT.size  # from the stamp to seq: the frame's name and the size
-            head += -head % 4 + _SIZE.size
-            head += -head % 8
-            self._layout = struct.Struct(f"<2s2xiI{head}sQq{packet_header.start - head - 32}sI")
-            self._lasting = itemgetter(0, 3, 6)(self._layout.unpack_from(raw))
-            self._fields = (
-                packet_header.frame_id,
-                packet_header.width,
-                packet_header.height,
-                packet_header.encoding,
-                packet_header.start,
-            )
-        return packet_header
 
 
 def _name(raw: bytes, at: int, length: int) -> str:

@@ -23,7 +23,7 @@ def new_columns(count: int) -> Columns:
 
 @helper
 def _uint16(data: NDArray[np.uint8], at: int) -> int:
-    index = np.uint64(at)  # Unsigned, or numba tests every index for counting from the end.
+    index = np.uint64(at)  # An unsigned index spares numba's test for a negative one.
     return int(np.int64(data[index]) | np.int64(data[index + np.uint64(1)]) << 8)
 
 
@@ -39,7 +39,7 @@ def decode_structs(data: NDArray[np.uint8], count: int, stride: int, width: int,
     kept = 0
     for index in range(count):
         at = index * stride
-        # CDR aligns each field by itself: x and y move up to the last polarity, and the padding follows them.
+        # CDR aligns fields, not structs: x and y start two bytes early, right after the previous event's polarity.
         pixel = at - 2 if stride == CDR_STRIDE and index else at
         column, row = _uint16(data, pixel), _uint16(data, pixel + 2)
         t[kept] = _uint32(data, at + 4) * NS_PER_S + _uint32(data, at + 8)
@@ -67,7 +67,7 @@ def decode_libcaer(records: NDArray[np.int64], base_ns: int, width: int, height:
     kept = outside = 0
     micros = records[0] >> 32 & 0x7FFFFFFF if len(records) else 0
     for record in records:
-        # The shorter way round, so that an event slightly out of order is not taken for a wrap.
+        # Take the smaller step, forwards or back, so that an event slightly out of order is not read as a wrap.
         micros += ((record >> 32) - micros + (1 << 30) & 0x7FFFFFFF) - (1 << 30)
         column, row = record >> 17 & 0x7FFF, record >> 2 & 0x7FFF
         t[kept], x[kept], y[kept], p[kept] = base_ns + 1000 * micros, column, row, record >> 1 & 1

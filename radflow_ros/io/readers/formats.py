@@ -56,7 +56,7 @@ def open_events(
 def open_camera(serial: str | None = None) -> Recording:
     """The iniVation camera on USB with this serial number, or the first found. Iterating waits for its events."""
     with _explained("a camera"):
-        from radflow_ros.io.readers.inivation import CameraRecording
+        from radflow_ros.io.readers.inivation.camera import CameraRecording
 
         return CameraRecording(serial)
 
@@ -109,7 +109,7 @@ def _reader(
 
         return BagRecording(path, topic, ros_time)
     if kind == "aedat4":
-        from radflow_ros.io.readers.inivation import Aedat4Recording
+        from radflow_ros.io.readers.inivation.aedat4 import Aedat4Recording
 
         return Aedat4Recording(path, topic)
     from radflow_ros.io.readers.prophesee import PropheseeRecording

@@ -16,7 +16,7 @@ from radflow_ros.io.codecs.messages import choose_topic
 from radflow_ros.io.limits import MAX_BATCH_EVENTS, MAX_CHUNK_BYTES, MAX_TIME_NS
 from radflow_ros.io.readers.text.layout import given_roles
 from radflow_ros.io.readers.text.rows import P, T, X, Y
-from radflow_ros.io.recording import Recording
+from radflow_ros.io.recording import Frame, Recording
 from radflow_ros.io.time_units import NS_EXPONENTS, infer_unit
 
 _COLUMN_NAMES = (("t", "x", "y", "p"), ("ts", "xs", "ys", "ps"))
@@ -37,12 +37,18 @@ class Hdf5Recording(Recording):
             file = self._resources.enter_context(h5py.File(path, "r", rdcc_nbytes=0))  # Chunks are read whole, once.
             self.topics = dict.fromkeys(_event_paths(file, _MAX_DEPTH), "events")
             self.topic = self._choose(topic)
+            self._camera = file[self.topic].parent
             self._describe(file[self.topic], unit, columns)
         except BaseException as error:
             self.close()
             if isinstance(error, _H5_ERRORS):
                 raise RadflowError(f"cannot read {path} as HDF5 ({error}): check that it is whole") from None
             raise
+
+    def frames(self) -> Iterator[Frame]:
+        if "image_raw" in self._camera and "image_raw_ts" in self._camera:  # as in MVSEC
+            for seconds, image in zip(self._camera["image_raw_ts"][()], self._camera["image_raw"], strict=False):
+                yield Frame(1000 * round(seconds * 1e6), image)
 
     def _choose(self, wanted: str | None) -> str:
         if not self.topics:

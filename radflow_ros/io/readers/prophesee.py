@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events, Size, checked_size
+from radflow_ros.io.codecs.evt3 import Evt3Decoder
 from radflow_ros.io.codecs.records import Columns, new_columns
-from radflow_ros.io.codecs.words import Evt3Stream
 from radflow_ros.io.recording import ANY_SIZE, Recording
 from radflow_ros.kernels.jit import kernel
 
@@ -58,7 +58,7 @@ class PropheseeRecording(Recording):
 
     def _new_decoder(self) -> Callable[[NDArray], Columns]:
         if self._encoding == "EVT 3.0":
-            stream = Evt3Stream()
+            stream = Evt3Decoder()
             return lambda words: stream.decode(words, ANY_SIZE)[0]
         decode, clock = _decode_dat if self._encoding == "DAT" else _decode_evt2, np.array([_UNKNOWN])
         return lambda words: decode(words, clock)

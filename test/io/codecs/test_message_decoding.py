@@ -53,18 +53,6 @@ def test_arrays_of_structs_round_trip(events, ros1, frame_id):
     assert (decoded.size, decoded.frame_id, decoded.stamp_ns) == (SIZE, frame_id, EPOCH_NS + 7)
 
 
-@given(st.lists(st.tuples(frame_ids, st.sampled_from(["evt3", "mono"]), st.integers(1, 2), st.binary(max_size=9))))
-def test_a_topics_reader_follows_each_change_of_name_or_size(parts):
-    reader = packet_header.PacketHeaderReader(ros1=False, structs=False)
-    for seq, (frame_id, encoding, width, data) in enumerate(part for part in parts for _ in range(2)):
-        raw = packet(
-            encoding, data * seq, size=(width, 3), stamp_ns=EPOCH_NS + seq, frame_id=frame_id, seq=seq, base=seq
-        )
-        assert reader(raw) == packet_header.read_packet_header(raw, ros1=False, structs=False)
-        with pytest.raises(RadflowError, match="truncated"):
-            reader(raw[:-1])
-
-
 @pytest.mark.parametrize("count", [1, 700, 20_000])
 def test_later_packets_leave_the_events_of_earlier_ones_alone(count):
     decoder, sent = (

@@ -6,17 +6,19 @@ import numpy as np
 import pytest
 import wire_formats as wire
 import zstandard
-from bag_writing import mvsec_messages, ros1_event_array, write_mvsec_bag, write_ros1_bag
+from bag_writing import ROS1, mvsec_messages, ros1_event_array, write_mvsec_bag, write_ros1_bag
 from hypothesis import given
 from hypothesis import strategies as st
 from mcap.writer import CompressionType
 from mcap.writer import Writer as McapWriter
 from reading import cut, read, read_damaged, size_of
 from rosbags import rosbag2
+from rosbags.typesys import get_types_from_msg
 from wire_formats import ARRAY, EPOCH_NS, PACKET, SIZE, STORES, packet, random_events, rows
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events
+from radflow_ros.io.readers.bags.bag import TF, Bag, deserialised
 from radflow_ros.io.readers.formats import open_events
 
 DAVIS = (346, 260)
@@ -219,3 +221,38 @@ def test_memory_does_not_grow_with_length(tmp_path):
 
     peak(1000)  # loads the decoder
     assert peak(500_000) < 1.2 * peak(50_000)
+
+
+def tf_message(stamp_ns, child):
+    def make(name, *fields):
+        return ROS1.types[name.replace("/", "/msg/")](*fields)
+
+    header = make("std_msgs/Header", 0, make("builtin_interfaces/Time", *divmod(stamp_ns, 10**9)), "world")
+    place, turn = make("geometry_msgs/Vector3", 1.0, 2.0, 3.0), make("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0)
+    transform = make("geometry_msgs/TransformStamped", header, child, make("geometry_msgs/Transform", place, turn))
+    return struct.pack("<I", 1) + bytes(ROS1.serialize_ros1(transform, transform.__msgtype__))
+
+
+def test_any_topic_can_be_read_alone_or_between_the_events(tmp_path):
+    ROS1.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TF))
+    static = [(EPOCH_NS, "/tf_static", TF, tf_message(EPOCH_NS - 5, child)) for child in ("imu", "lens")]
+    path = write_ros1_bag(tmp_path / "a.bag", static + array_messages(EVENTS))
+    with Bag(path) as bag:
+        assert bag.topics == {"/tf_static": TF, "/events": ARRAY}
+        alone = list(bag.messages(["/tf_static"]))
+    assert [message.stamp_ns for message in alone] == [EPOCH_NS - 5] * 2
+    assert [deserialised(message).transforms[0].child_frame_id for message in alone] == ["imu", "lens"]
+    with open_events(path, start=0.2) as recording:
+        recording.companions["/tf_static"] = TF
+        assert list(recording.with_companions())[:2] == alone
+
+
+@pytest.mark.parametrize("has_metadata", [False, True])
+def test_rosbag2s_newer_names_for_split_files(tmp_path, has_metadata):
+    names = [f"{index}_run_2026_01_31-23_{59 - index // 6:02}_{index % 6:02}.mcap" for index in range(20)]
+    for index, name in enumerate(names):
+        write_mcap(tmp_path / name, PACKETS[2 * index : 2 * index + 2])
+    if has_metadata:
+        write_mcap(tmp_path / "flow.mcap", PACKETS[:1])  # not listed, so no part of the bag
+        (tmp_path / "metadata.yaml").write_text(f"rosbag2_bagfile_information:\n  relative_file_paths: {names}\n")
+    assert read(tmp_path) == ROWS

@@ -94,10 +94,10 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, name, content, cause):
 
 
 def test_a_missing_library_is_named(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "radflow_ros.io.readers.inivation", raising=False)
-    monkeypatch.setitem(sys.modules, "dv_processing", None)
+    monkeypatch.delitem(sys.modules, "radflow_ros.io.readers.inivation.aedat4", raising=False)
+    monkeypatch.setitem(sys.modules, "faery", None)
     (tmp_path / "a.aedat4").write_bytes(b"#")
-    with pytest.raises(RadflowError, match="pip install dv-processing"):
+    with pytest.raises(RadflowError, match="pip install faery"):
         read(tmp_path / "a.aedat4")
 
 
@@ -123,6 +123,8 @@ def test_aedat4_stereo_and_truncated(tmp_path, caplog):
     with pytest.raises(RadflowError, match="one of DAVIS_2, DAVIS_1"):
         read(path, topic="other")
     assert not caplog.messages
+    path.write_bytes(path.read_bytes()[:-20])  # within the index
+    assert read(path) == ROWS
     whole = read(cut(path, 0.6))
     assert len(whole) > 1000
     assert whole == ROWS[: len(whole)]

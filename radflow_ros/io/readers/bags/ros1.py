@@ -1,6 +1,7 @@
 """ROS 1 bags, format 2.0.
 
-Read here because rosbags refuses a bag that was not closed, and holds an index entry for every message in memory.
+rosbags refuses a bag that was not closed, and rescuing one takes all of this file but `_read_index`. rosbags also keeps
+156 bytes of index for each message, which is 1.1 GB for an hour of events and IMU at 1 kHz each.
 """
 
 import bz2
@@ -51,7 +52,7 @@ class Ros1Bag:
         self._file.close()
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
-        # Converters often write one topic after another, so each is followed by itself, and they share recent chunks.
+        # Converters often write one topic after another, so read each topic separately and merge them by time.
         unpacked = lru_cache(maxsize=len(topics))(self._chunk_messages)
 
         def follow(topic: str) -> Iterator[Message]:

@@ -1,4 +1,7 @@
-"""The two kinds of ROS 2 bag file. Neither needs metadata.yaml or message definitions."""
+"""The two kinds of ROS 2 bag file, through sqlite3 and mcap. Neither needs metadata.yaml or message definitions.
+
+rosbags refuses a truncated file, and misses the messages that a killed recorder leaves in SQLite's write-ahead log.
+"""
 
 import sqlite3
 import struct
@@ -33,11 +36,11 @@ class SqliteBag:
     def __init__(self, path: Path, on_damage: Callable[[], None]) -> None:
         self.share_read = 0.0
         self._path, self._on_damage = path, on_damage
-        # A recorder that was killed leaves its last messages in a write-ahead log, which "immutable" would pass over.
+        # A recorder that was killed leaves its last messages in a write-ahead log, which "immutable" would ignore.
         mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
         try:
             self._database = sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, check_same_thread=False)
-            self._database.execute("PRAGMA writable_schema = ON")  # or SQLite refuses a truncated file outright
+            self._database.execute("PRAGMA writable_schema = ON")  # Lets SQLite open a truncated file.
             rows = self._database.execute("SELECT id, name, type FROM topics").fetchall()
         except (sqlite3.Error, UnicodeDecodeError) as error:
             raise RadflowError(f"{path} is not a readable ROS 2 bag ({error}): check that it is whole") from None
@@ -53,7 +56,7 @@ class SqliteBag:
             (last_id,) = self._database.execute("SELECT max(id) FROM messages").fetchone()
             self._database.execute("SELECT count(timestamp) FROM messages WHERE timestamp = 0").fetchone()
             order = "timestamp, id"
-        except sqlite3.Error:  # The index is lost with the end of the file, but the early rows are not.
+        except sqlite3.Error:  # A truncated file has lost its index, but its early rows can still be read.
             self._on_damage()
             last_id, order = None, "id"
         query = (

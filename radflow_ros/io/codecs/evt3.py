@@ -1,6 +1,7 @@
-"""Decoders for the two streams of 16-bit words: Prophesee's EVT 3.0, and libcaer_cmp, which is its transpose.
+"""Prophesee's EVT 3.0: a stream of 16-bit words, each with its type in bits 15-12.
 
-Bits 15-12 of a word give its type. Words set the time, a line of the sensor, or events along that line.
+Words set the time's high or low 12 bits, or a line of the sensor (a row). Other words give events along that line, one
+at a time or as a vector: a bit mask of 8 or 12 pixels from a base. libcaer_cmp differs only in its table of types.
 """
 
 import numpy as np
@@ -14,57 +15,70 @@ from radflow_ros.kernels.jit import helper, kernel
 
 EVT3_WRAP_NS = 1000 << 24
 
-# For each dialect, the types of: time-high, time-low, line, one event, vector base, vector of 8, vector of 12.
-_EVT3, _LIBCAER_CMP = range(2)
-_TYPES = np.array([(8, 6, 0, 2, 3, 5, 4), (0, 1, 2, 3, 4, 5, 16)])
-# An event is first packed into one number, 12 bits from each word: its own, its line's, then its time-low's.
-# Above those is the place of an event from a vector, which can need more bits.
+# For speed an event is first packed into one integer, from the 12 low bits of three words: its own (at bit 0), its
+# line's and its time-low's. An event from a vector has its position above those, since it can need more than 11 bits.
 _LINE_AT, _LOW_AT, _VECTOR_AT = 12, 24, 36
-_FACTORS = np.zeros((2, 16), np.int64)  # by dialect and type: what moves a word's bits to their place
-np.put_along_axis(_FACTORS, _TYPES[:, 1:4], [[1 << _LOW_AT, 1 << _LINE_AT, 1]], axis=1)
 
-# What carries over from word to word. High counts units of 4096 µs, wraps included.
+# The state that carries over from word to word. A time-high counts units of 4096 µs, wraps included.
 _HIGH, _EARLIER_HIGH, _PACKED, _BASE, _POLARITY, _KNOWN = range(6)
 _NO_HIGH = -1
-_HAS_HIGH, _HAS_LOW, _HAS_LINE, _HAS_BASE = 1, 2, 4, 8
+_HAS_HIGH, _HAS_LOW, _HAS_LINE, _HAS_BASE = 1, 2, 4, 8  # the bits of _KNOWN
 _READY = _HAS_HIGH | _HAS_LOW | _HAS_LINE
 _HIGH_NOISE = 10  # A time-high that falls by no more than this has not wrapped.
-_STOCK = 1 << 14  # events
-_PACKET_START = np.array([0, _NO_HIGH, 0, 0, 0, _HAS_HIGH | _HAS_LOW], np.int64)  # libcaer_cmp's
+_NO_TYPE = 16
+_POOL_EVENTS = 1 << 14
 
 
-class _WordStream:
-    """Small packets take their columns from a common stock, since making four arrays costs as much as decoding one."""
+def word_table(
+    time_high: int, time_low: int, line: int, event: int, vector_base: int, vector_8: int, vector_12: int | None
+) -> NDArray[np.int64]:
+    """Row 0 lists these type codes. Row 1 has, for each code, the factor that shifts a word's bits to their place."""
+    table = np.zeros((2, 16), np.int64)
+    table[0, :7] = time_high, time_low, line, event, vector_base, vector_8, _NO_TYPE if vector_12 is None else vector_12
+    table[1, [time_low, line, event]] = 1 << _LOW_AT, 1 << _LINE_AT, 1
+    return table
 
-    def __init__(self) -> None:
-        self._stock, self._taken = new_columns(0), 0
 
-    def _decode(
-        self, words: NDArray[np.uint16], dialect: int, state: NDArray[np.int64], base_ns: int, length: int, lines: int
+def state_at_zero() -> NDArray[np.int64]:
+    """The state of a stream whose time is known to start at 0, so that events may come before any time word."""
+    return np.array([0, _NO_HIGH, 0, 0, 0, _HAS_HIGH | _HAS_LOW], np.int64)
+
+
+class WordDecoder:
+    """Small packets get slices of shared columns, since allocating four arrays costs as much as decoding a packet."""
+
+    def __init__(self, table: NDArray[np.int64]) -> None:
+        self._table = table
+        self._pool, self._used = new_columns(0), 0
+
+    def decode(
+        self, words: NDArray[np.uint16], state: NDArray[np.int64], base_ns: int, length: int, lines: int
     ) -> Decoded:
-        first, (t, along, across, p) = self._taken, self._stock
-        end, outside = _decode(words, dialect, state, base_ns, length, lines, t, along, across, p, first)
+        """The sensor has `lines` lines of `length` pixels. The columns are time, position, line and polarity."""
+        first, (t, along, across, p) = self._used, self._pool
+        end, outside = _decode(words, self._table, state, base_ns, length, lines, t, along, across, p, first)
         if end < 0:
             if -end > MAX_MESSAGE_EVENTS + 1:
                 raise RadflowError(f"a packet holds {-end - 1:,} events, over the limit of {MAX_MESSAGE_EVENTS:,}")
-            self._stock, self._taken = new_columns(max(-end, _STOCK)), 0
-            return self._decode(words, dialect, state, base_ns, length, lines)
-        self._taken = end
+            self._pool, self._used = new_columns(max(-end, _POOL_EVENTS)), 0
+            return self.decode(words, state, base_ns, length, lines)
+        self._used = end
         return (t[first:end], along[first:end], across[first:end], p[first:end]), outside
 
 
-class Evt3Stream(_WordStream):
+class Evt3Decoder:
     """Decodes consecutive pieces of one stream. Times are the sensor's, less the wraps before the first piece."""
 
     def __init__(self) -> None:
-        super().__init__()
+        table = word_table(time_high=8, time_low=6, line=0, event=2, vector_base=3, vector_8=5, vector_12=4)
+        self._words = WordDecoder(table)
         self._state = np.array([_NO_HIGH, _NO_HIGH, 0, 0, 0, 0], np.int64)
 
     def decode(self, words: NDArray[np.uint16], size: Size) -> Decoded:
-        return self._decode(words, _EVT3, self._state, 0, size[0], size[1])
+        return self._words.decode(words, self._state, 0, size[0], size[1])
 
     def resynchronise(self) -> None:
-        """Words were lost: give no event until its time and line have been set anew."""
+        """Call it when words were lost. No event is given until its time and line have been set again."""
         self._state[_KNOWN] = 0
         self._state[_EARLIER_HIGH] = _NO_HIGH
 
@@ -73,17 +87,10 @@ class Evt3Stream(_WordStream):
         self._state[_EARLIER_HIGH] = _NO_HIGH
 
 
-class LibcaerStream(_WordStream):
-    def decode(self, words: NDArray[np.uint16], base_ns: int, width: int, height: int) -> Decoded:
-        """Each packet stands alone, and starts at `base_ns` before any time word."""
-        (t, y, x, p), outside = self._decode(words, _LIBCAER_CMP, _PACKET_START.copy(), base_ns, height, width)
-        return (t, x, y, p), outside
-
-
 @helper
-def _count(words: NDArray[np.uint16], dialect: int) -> int:
-    """Of the events, in narrow arithmetic that compiles to vector instructions."""
-    event, _, vector_8, vector_12 = _TYPES[dialect, 3:]
+def _count(words: NDArray[np.uint16], table: NDArray[np.int64]) -> int:
+    """Count the events. The arithmetic stays in 16 bits so that the loop compiles to SIMD instructions."""
+    event, _, vector_8, vector_12 = table[0, 3:7]
     count, short = np.uint32(0), np.uint16
     for index in range(len(words)):
         word = words[index]
@@ -101,7 +108,8 @@ def _next_high(bits: int, high: int, earlier: int) -> int:
     if high == _NO_HIGH:
         return bits
     step = bits - earlier & 0xFFF
-    if earlier != _NO_HIGH and step <= 1:  # Follows the last high but one, so a stray between them leaves no wrap.
+    # If it continues the time-high before last, the last one was a stray, and must not count as a wrap.
+    if earlier != _NO_HIGH and step <= 1:
         return earlier + step
     extended = high & ~0xFFF | bits
     return extended + 0x1000 if extended < high - _HIGH_NOISE else extended
@@ -110,7 +118,7 @@ def _next_high(bits: int, high: int, earlier: int) -> int:
 @kernel
 def _decode(
     words: NDArray[np.uint16],
-    dialect: int,
+    table: NDArray[np.int64],
     state: NDArray[np.int64],
     base_ns: int,
     length: int,
@@ -121,18 +129,20 @@ def _decode(
     p: NDArray[np.int8],
     first: int,
 ) -> tuple[int, int]:
-    """Fills the columns from `first`, and one row more. Returns their end, and how many events lay outside.
+    """Write events into the columns from row `first`. Returns the row after them, and how many lay outside the sensor.
 
-    If they are too short, it does nothing, and the end is minus the number of rows that it needs.
+    It needs one spare row. If the columns are too short, it does nothing and returns minus the rows that it needs.
     """
-    rows = _count(words, dialect) + 1
+    rows = _count(words, table) + 1
     if first + rows > len(t):
         return -rows, 0
-    time_high, time_low, set_line, event, vector_base, vector_8, vector_12 = _TYPES[dialect]
-    columns, factors = (t, along, across, p), _FACTORS[dialect]
+    time_high, time_low, set_line, event, vector_base, vector_8, vector_12 = table[0, :7]
+    columns, factors = (t, along, across, p), table[1]
     high, earlier, packed, base, polarity, known = state
     rare_types = 1 << time_high | 1 << vector_base | 1 << vector_8 | 1 << vector_12
-    usual_high, watched = -1, -1  # Sensors repeat a time-high often. Until all is known, every type is watched.
+    # `_pack` stops at the types in the bit mask `watched`: at first all, and once time and line are known the rare
+    # ones. It passes over `usual_high`, the current time-high's word, which sensors repeat often.
+    usual_high, watched = -1, -1
     index, kept, unpacked = 0, first, first
     while index < len(words):
         index, packed, kept = _pack(words, index, factors, watched, usual_high, packed, t, kept)
@@ -176,10 +186,10 @@ def _pack(
     out: NDArray[np.int64],
     kept: int,
 ) -> tuple[int, int, int]:
-    """Up to and with the next word of a watched type. Returns the index after it, and `packed` and `kept` by then.
+    """Pack words up to and including the next of a watched type. Returns the index after it, `packed` and `kept`.
 
-    The common words come in no predictable order, so they are handled without branches: each is written as an event,
-    which the next overwrites unless it was one.
+    The common words come in no predictable order, so the loop has no branch on them. Every word is written to `out`,
+    but only an event advances `kept`.
     """
     for index in range(first, len(words)):
         word = int(np.int64(words[np.uint64(index)]))
@@ -193,7 +203,7 @@ def _pack(
 
 @helper
 def _unpack(columns: Columns, first: int, end: int, high_ns: int) -> int:
-    """In place: the packed events are in the column of times. Returns `end`."""
+    """Spread the packed events, which lie in the column of times, over all four columns. Returns `end`."""
     t, along, across, p = columns[0][first:end], columns[1][first:end], columns[2][first:end], columns[3][first:end]
     for i in range(len(t)):
         along[i], across[i], p[i] = t[i] & 0x7FF | t[i] >> _VECTOR_AT, t[i] >> _LINE_AT & 0x7FF, t[i] >> 11 & 1

@@ -1,0 +1,1 @@
+"""iniVation's files and USB cameras."""

@@ -6,7 +6,7 @@ steps: 1200
 minutes: 6
 batch: 4
 learning_rate: 8.0e-5
-mix: {recordings: 0.6, simulation: 0.4}   # Labelled simulation keeps sigma, and the refusal of noise and flicker.
+mix: {recordings: 0.6, simulation: 0.4}   # Labels keep sigma calibrated, and noise and flicker without flow.
 scenes: {still: 0.2}
 windows_per_file: 400
 held_out: 0.2

@@ -20,7 +20,7 @@ clip: 1.0                  # the largest norm of the gradient; null for no limit
 precision: fp32            # or bf16, which is quicker on GPUs and on processors that have it; or, on CUDA, fp16
 mix: {simulation: 1}       # the chance of each source; label-free.yaml and finetune.yaml have the others
 scenes:                    # the chance of each kind of simulated scene
-  objects: 0.72            # layers before the background
+  objects: 0.72            # layers in front of the background
   fixed_camera: 0.15       # of the scenes with objects
   steady: 0.5              # no acceleration, unless it is abrupt
   still: 0.07              # only noise, hot pixels and flicker
@@ -29,9 +29,13 @@ scenes:                    # the chance of each kind of simulated scene
   depth: 0.3               # of the scenes that move: a street or a room
   stripes: 0.06            # of the layers
   dots: 0.02               # of the layers: blank but for a few dots
-pool: 64                   # windows made at a time; a checkpoint follows each pool
+pool: 64                   # windows made at a time; a checkpoint may follow each pool
 visits: 16                 # iterations trained on each window
-loss: {motion: 1.0, flow: 1.0, sigma: 0.2, trust: 0.5}
-error_power: null          # of the errors in that loss; null is the network's own: 1 for the papers' four, or else 0.7
-validation_windows: 192
+loss:                      # the weight of each term
+  motion: 1.0              # the error of the window's mean motion
+  flow: 1.0                # the error of the velocity at its end
+  sigma: 0.2               # sigma's negative log-likelihood
+  trust: 0.5               # the confidence's cross-entropy
+error_power: null          # the exponent of those errors; null is 1 for radial-swin, pwc, irr-pwc and raft, or else 0.7
+validation_windows: 192    # simulated, and never trained on
 validate_every: 4000       # steps

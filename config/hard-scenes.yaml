@@ -1,5 +1,5 @@
 # The last run behind the shipped `small`: radflow train --recipe hard-scenes --out DIR
-# It dwells on stripes with a faint grain, and on sparse dots. default.yaml explains the keys.
+# It has more stripes with a faint texture, and more sparse dots. default.yaml explains the keys.
 start: shipped
 seed: 5
 steps: 3000

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     # Imported here, so that --help works without torch.
-    from radflow_ros.training.studies.study import conduct, load_study
+    from radflow_ros.training.studies.study import load_study, run_study
 
-    tables = conduct(load_study(args.study), args.out or Path("runs", Path(args.study).stem), args.clips)
+    tables = run_study(load_study(args.study), args.out or Path("runs", Path(args.study).stem), args.clips)
     print("\n".join(table.markdown() for table in tables), end="")

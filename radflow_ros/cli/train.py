@@ -39,16 +39,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     # Imported here, so that --help works without torch.
-    from radflow_ros.training.job import resume_run, start_run
+    from radflow_ros.training.job import REPORT, resume_run, start_run
     from radflow_ros.training.recipe import load_recipe
 
     changes = _changes(args)
     if args.resume:
-        summary = resume_run(args.out, changes)
+        comparison = resume_run(args.out, changes)
     else:
-        summary = start_run(load_recipe(args.recipe, **changes), args.out, args.weights, changes.get("network", {}))
-    if summary:
-        print(summary)
+        comparison = start_run(load_recipe(args.recipe, **changes), args.out, args.weights, changes.get("network", {}))
+    if comparison:
+        print(f"{comparison.text()}\npictures: {args.out / REPORT}")
 
 
 def _changes(args: argparse.Namespace) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def _changes(args: argparse.Namespace) -> dict[str, Any]:
     def given(**options: Any) -> dict[str, Any]:
         return {key: value for key, value in options.items() if value not in (None, [], {})}
 
-    def whole(path: Path) -> str:
+    def absolute(path: Path) -> str:
         return str(path.expanduser().absolute())
 
     reading = given(**{name: getattr(args, name) for name in READING_OPTIONS})
@@ -68,7 +68,7 @@ def _changes(args: argparse.Namespace) -> dict[str, Any]:
     return given(
         **{name: getattr(args, name) for name in RECIPE_OPTIONS},
         network=given(name=args.network, width=args.width),
-        recordings=[{"path": whole(path), **reading} for path in args.input],
-        mvsec=[{"data": whole(data), "truth": whole(truth)} for data, truth in args.mvsec or []],
-        dsec=[dict(zip(("events", "flow"), map(whole, folders), strict=False)) for folders in args.dsec or []],
+        recordings=[{"path": absolute(path), **reading} for path in args.input],
+        mvsec=[{"data": absolute(data), "truth": absolute(truth)} for data, truth in args.mvsec or []],
+        dsec=[dict(zip(("events", "flow"), map(absolute, folders), strict=False)) for folders in args.dsec or []],
     )

@@ -22,7 +22,7 @@ class Clip:
     frame_rate: float  # Hz. The scene should move about a pixel between frames.
     sensor: SensorModel = field(default_factory=SensorModel)
     seed: int = 0
-    lead_frames: int = 4  # Filmed before time 0, so that the pixels are in the state that motion leaves them in.
+    lead_frames: int = 4  # These come before time 0, so that the pixels' state has settled by then.
     lit: Image | float = 1.0  # the share of each pixel's light that flickers
 
     @property
@@ -30,12 +30,12 @@ class Clip:
         return self.scene.size
 
     def batches(self) -> Iterator[Events]:
-        """In time order."""
+        """The events in time order, one batch a frame."""
         frames = math.ceil(self.seconds * self.frame_rate)
         times = np.arange(-self.lead_frames, frames + 1) * (self.seconds / frames)
         rng = np.random.default_rng(self.seed)
         sensor = Sensor(self.sensor, rng, self.scene.render(times[0]), times[0], self.lit)
-        delayed = Events.empty()
+        delayed = Events.empty()  # stamped after their frame, by jitter or the readout
         for time in times[1:]:
             events = Events.joined([delayed, sensor.expose(self.scene.render(time), time)])
             events = events[np.argsort(events.t)]

@@ -1,4 +1,4 @@
-"""Clips with a motion of one's choosing, for demos, tests and benchmarks."""
+"""Ready-made clips with a known motion, for demos, tests and benchmarks."""
 
 from __future__ import annotations
 
@@ -18,16 +18,16 @@ def steady(
 ) -> Clip:
     """A textured plane whose flow never changes: `shift` in px/s, `zoom` in 1/s and `turn` in rad/s, clockwise."""
     motion = generator(shift, zoom, turn)
-    place = placement((0, 0), max(1.0, size[0] / 640), 0.3)
+    start = placement((0, 0), max(1.0, size[0] / 640), 0.3)
     texture = textures.paint(np.random.default_rng(seed), textures.dead_leaves)
-    scene = Scene(size, [Layer(texture, lambda time: exponential(motion * time) @ place)])
+    scene = Scene(size, [Layer(texture, lambda time: exponential(motion * time) @ start)])
     corners = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]]) * size / 2
     fastest = float(np.linalg.norm(velocities(motion, corners), axis=1).max())
     return Clip(scene, seconds, max(fastest, 8 / seconds), seed=seed)
 
 
 def passing(size: Size, seconds: float) -> Clip:
-    """A wall that passes at a steady pace, 100 px/s at 346×260, and a panel that circles before it."""
+    """A wall that passes at a steady pace, 100 px/s at 346×260, and a panel that circles in front of it."""
     rng, radius, scale = np.random.default_rng(0), math.hypot(*size) / 2, max(1.0, size[0] / 640)
     wall, panel = (textures.paint(rng, textures.dead_leaves) for _ in range(2))
     speed, square = 0.46 * radius, [[*normal, 0.2 * radius / scale] for normal in ((1, 0), (-1, 0), (0, 1), (0, -1))]
@@ -79,7 +79,7 @@ class _Street:
     SPEED = 5.0
 
     def __init__(self, size: Size) -> None:
-        self._lens = np.diag([0.7 * size[0], 0.7 * size[0], 1])
+        self._intrinsics = np.diag([0.7 * size[0], 0.7 * size[0], 1])
 
     def plane(self, origin: tuple[float, ...], u: Array, v: Array, velocity: tuple[float, ...] = (0, 0, 0)) -> Pose:
         """`u` and `v` are the steps from one texel to the next."""
@@ -97,4 +97,4 @@ class _Street:
         heading = 0.14 * math.cos(0.9 * time)
         cos, sin = math.cos(heading), math.sin(heading)
         rotation = np.array([[cos, 0, -sin], [0, 1, 0], [sin, 0, cos]])
-        return self._lens @ rotation @ np.column_stack([u, v, origin - position])
+        return self._intrinsics @ rotation @ np.column_stack([u, v, origin - position])

@@ -1,4 +1,4 @@
-"""Motions of a layer in the image plane, as generators of homographies."""
+"""Motions of a layer in the image plane. A generator is the 3×3 rate of change of a homography."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def generator(shift: tuple[float, float] = (0, 0), zoom: float = 0, turn: float 
 
 
 def exponential(matrix: Array) -> Array:
-    """The homography that a generator reaches in unit time."""
+    """The matrix exponential, by scaling and squaring: the homography that a generator reaches in unit time."""
     small = matrix / 1024
     power = np.eye(3) + small + small @ small / 2
     for _ in range(10):

@@ -16,7 +16,8 @@ from radflow_ros.simulation.draw import log_uniform, sometimes
 from radflow_ros.simulation.scene import Scene
 from radflow_ros.simulation.sensor import Image, SensorModel
 
-SIZES = {
+# Sensor sizes, and how often each is drawn.
+SENSOR_SIZES = {
     (128, 128): 4, (240, 180): 31, (320, 240): 8, (346, 260): 34, (320, 320): 3,
     (426, 240): 9, (640, 480): 7, (640, 360): 3, (180, 320): 1,
 }  # fmt: skip
@@ -25,7 +26,8 @@ SIZES = {
 def random_clip(seed: int, number: int, mix: SceneMix) -> Clip:
     """Clip `number` of the endless series `seed`."""
     rng = np.random.default_rng([seed, number])
-    size = list(SIZES)[rng.choice(len(SIZES), p=np.array(list(SIZES.values())) / sum(SIZES.values()))]
+    sizes, counts = zip(*SENSOR_SIZES.items(), strict=True)
+    size = sizes[rng.choice(len(sizes), p=np.array(counts) / sum(counts))]
     still = rng.random() < mix.still
     clear = not still and rng.random() < mix.clear
     composer = Composer(rng, size, mix, clear, first_texture=(seed << 32) + number // 12)
@@ -34,7 +36,7 @@ def random_clip(seed: int, number: int, mix: SceneMix) -> Clip:
     sensor = SensorModel.random(rng, WINDOW)
     if clear:
         sensor = sensor.milder(rng.uniform(0.1, 0.5))
-    if still and rng.random() < 0.45:  # Noise as dense as a moving scene's events, in which some flow always fits.
+    if still and rng.random() < 0.45:  # Noise as dense as a moving scene's events: some flow always fits it by chance.
         noise_rate, noise_on = log_uniform(rng, 0.1, 3) / WINDOW, rng.choice([0.5, sensor.noise_on])
         sensor = replace(sensor, noise_rate=noise_rate, noise_on=noise_on)
     elif still and rng.random() < 0.9:
@@ -42,9 +44,8 @@ def random_clip(seed: int, number: int, mix: SceneMix) -> Clip:
         sensor = replace(sensor, flicker=log_uniform(rng, 0.1, 1.5), flicker_rate=flicker_rate)
     path = scene.track(scene.pixels()[::16, ::16], WINDOW, list(np.linspace(0, WINDOW, 5)))
     pixels_moved = 4 * np.percentile(np.linalg.norm(np.diff(path, axis=0), axis=-1).max(axis=0), 93)
-    frames = int(
-        np.clip(pixels_moved / 1.2, 12 if len(layers) > 3 and not still else 5, 24)
-    )  # Small things can be fast.
+    fewest_frames = 12 if len(layers) > 3 and not still else 5  # `pixels_moved` can miss a small, fast object.
+    frames = int(np.clip(pixels_moved / 1.2, fewest_frames, 24))
     lit = _lit_region(rng, size) if sensor.flicker else 1.0
     return Clip(scene, WINDOW, frames / WINDOW, sensor, int(rng.integers(2**31)), 3 if frames > 8 else 5, lit)
 

@@ -1,6 +1,6 @@
 """Textured layers that move by homographies: their image, and their exact flow.
 
-Times are in seconds. Ideal coordinates are pixels from the image's centre, x right and y down, before the lens.
+Times are in seconds. Ideal coordinates are pixels from the image's centre, x right and y down, without distortion.
 """
 
 from __future__ import annotations
@@ -19,14 +19,14 @@ from radflow_ros.simulation.textures import SIDE, Texture
 F = np.float32
 Array = NDArray[np.float64]
 Pose = Callable[[float], Array]
-"""Time to the 3×3 homography from a layer's texels to ideal coordinates. Its third row is positive where it is seen."""
+"""Maps time to the homography from a layer's texels to ideal coordinates. Its third row is positive where visible."""
 
 
 class Stencil(NamedTuple):
-    """A layer is there only where its stencil's shades are above zero."""
+    """Cuts holes in a layer, wherever `shades` is not above zero."""
 
     shades: Texture
-    zoom: float  # its texels to one of the layer's
+    zoom: float  # the stencil's texels for each texel of the layer
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,12 @@ class Layer:
     pose: Pose
     contrast: float = 1.0
     brightness: float = 0.0
-    # A convex outline, as rows (a, b, c): a·u + b·v + c is the distance inside, in texels. No rows: no end.
+    # A convex outline, as rows (a, b, c): a·u + b·v + c is the distance inside, in texels. Without rows it is endless.
     outline: Array = field(default_factory=lambda: np.zeros((0, 3)))
     stencil: Stencil | None = None
 
-    def holds(self, texels: Array) -> NDArray[np.bool_]:
-        """Of homogeneous rows."""
+    def covers(self, texels: Array) -> NDArray[np.bool_]:
+        """`texels` are (N, 3), in homogeneous coordinates."""
         inside = (texels[:, 2] > 0) & (self.outline @ texels.T > 0).all(axis=0)
         if self.stencil:
             u, v = np.rint(self.stencil.zoom * texels[inside, :2] / texels[inside, 2:]).astype(int).T % SIDE
@@ -50,11 +50,11 @@ class Layer:
 
 class Scene:
     def __init__(self, size: Size, layers: Sequence[Layer], barrel: float = 0.0) -> None:
-        """`layers` go from far to near. The lens draws in what lies 1 + `barrel` times as far out as the corners."""
+        """`layers` go from far to near. With `barrel` distortion, a corner sees 1 + `barrel` times as far out."""
         self.size, self.layers = size, layers
         self._centre = (np.array(size) - 1) / 2
         self._barrel = barrel / (self._centre @ self._centre + 1)
-        self._rays = np.ascontiguousarray(self._ideal(self.pixels()).transpose(2, 0, 1), F)
+        self._rays = np.ascontiguousarray(self._undistorted(self.pixels()).transpose(2, 0, 1), F)
 
     def pixels(self) -> Array:
         """(height, width, 2): each pixel's x and y."""
@@ -67,42 +67,42 @@ class Scene:
             inverse = np.linalg.inv(layer.pose(time))
             shading = F(layer.contrast), F(layer.brightness), F(abs(np.linalg.det(inverse)))
             shades, zoom = layer.stencil or (layer.texture, 0)
-            placing = inverse.astype(F), layer.outline.astype(F), shades, F(zoom)
-            _draw_layer(self._rays, *placing, layer.texture, *shading, image)
+            geometry = inverse.astype(F), layer.outline.astype(F), shades, F(zoom)
+            _draw_layer(self._rays, *geometry, layer.texture, *shading, image)
         return image
 
-    def track(self, points: Array, time: float, other_times: Sequence[float], lately: float | None = None) -> Array:
-        """Where what is seen at pixel positions (…, 2) is at other times, even if it is hidden then: (times, …, 2).
+    def track(self, points: Array, time: float, other_times: Sequence[float], earlier: float | None = None) -> Array:
+        """Follows the surface at the pixel coordinates `points` (…, 2), also while it is hidden: (times, …, 2).
 
-        A nearer layer that covered a position at the time `lately` counts as still there.
+        If a nearer layer covered a point at the time `earlier`, that layer is followed instead.
         """
-        rays = np.column_stack([self._ideal(points).reshape(-1, 2), np.ones(points.size // 2)])
+        rays = np.column_stack([self._undistorted(points).reshape(-1, 2), np.ones(points.size // 2)])
         tracks = np.tile(rays, (len(other_times), 1, 1))
         hidden = np.zeros(len(rays), bool)
         for layer in reversed(self.layers):
             texels = rays @ np.linalg.inv(layer.pose(time)).T
-            seen = layer.holds(texels)
-            if lately is not None:
-                seen |= layer.holds(rays @ np.linalg.inv(layer.pose(lately)).T)
+            seen = layer.covers(texels)
+            if earlier is not None:
+                seen |= layer.covers(rays @ np.linalg.inv(layer.pose(earlier)).T)
             seen &= ~hidden
             hidden |= seen
             tracks[:, seen] = texels[seen] @ np.array([layer.pose(other).T for other in other_times])
-        return self._raw(tracks[..., :2] / tracks[..., 2:]).reshape(len(other_times), *points.shape)
+        return self._distorted(tracks[..., :2] / tracks[..., 2:]).reshape(len(other_times), *points.shape)
 
-    def flow(self, time: float, points: Array | None = None, lately: float | None = None) -> Array:
+    def flow(self, time: float, points: Array | None = None, earlier: float | None = None) -> Array:
         """Velocity in px/s, at `points` or at every pixel."""
         step = 1e-6
-        before, now = self.track(self.pixels() if points is None else points, time, [time - step, time], lately)
+        before, now = self.track(self.pixels() if points is None else points, time, [time - step, time], earlier)
         return (now - before) / step
 
-    def _ideal(self, points: Array) -> Array:
+    def _undistorted(self, points: Array) -> Array:
         centred = points - self._centre
         return centred * (1 + self._barrel * np.square(centred).sum(axis=-1, keepdims=True))
 
-    def _raw(self, ideal: Array) -> Array:
-        bend, shrink = self._barrel * (ideal[..., :1] ** 2 + ideal[..., 1:] ** 2), 1.0
-        for _ in range(6 if self._barrel else 0):  # Newton's method on shrink + bend · shrink³ = 1.
-            shrink = (1 + 2 * bend * shrink * shrink * shrink) / (1 + 3 * bend * shrink * shrink)
+    def _distorted(self, ideal: Array) -> Array:
+        distortion, shrink = self._barrel * (ideal[..., :1] ** 2 + ideal[..., 1:] ** 2), 1.0
+        for _ in range(6 if self._barrel else 0):  # Newton's method on shrink + distortion · shrink³ = 1.
+            shrink = (1 + 2 * distortion * shrink * shrink * shrink) / (1 + 3 * distortion * shrink * shrink)
         return ideal * shrink + self._centre
 
 
@@ -136,7 +136,7 @@ def _draw_layer(
                 inside[i] = min(inside[i], along_u * u[i] + along_v * v[i] + offset)
         for i in range(width):
             inside[i] = min(F(0.5) + F(0.6) * inside[i] / np.sqrt(area[i]), F(1))
-            area[i] = contrast * min(F(1), F(3) / area[i])  # Fading the distance keeps it from aliasing.
+            area[i] = contrast * min(F(1), F(3) / area[i])  # Distant texture fades, which prevents aliasing.
         for i in range(width if zoom else 0):
             if inside[i] > 0:
                 inside[i] = min(inside[i], F(0.5) + F(4) * _texel(stencil, zoom * u[i], zoom * v[i]))

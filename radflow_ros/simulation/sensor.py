@@ -25,15 +25,15 @@ class SensorModel:
     lag: float = 0.0  # the photoreceptor's time constant; longer where the scene is dark
     refractory: float = 0.0
     jitter: float = 0.0
-    scan_period: float = 0.0  # Rows are read, and stamped, in turn once in this time,
-    scan_share: float = 1.0  # which takes this share of it.
+    scan_period: float = 0.0  # the time between two readouts, which stamp the rows one after another
+    scan_share: float = 1.0  # the share of that time which a readout takes
     dropped: float = 0.0  # share of events
     noise_rate: float = 0.1  # events a pixel and second
     noise_on: float = 0.5  # share of the noise that is ON
     noisy_pixels: int = 0  # If any, these make most of the noise. They lie where the first frame is dark.
-    shutter_period: float = 0.0  # A DAVIS's shutter jolts every pixel this often,
-    shutter_jolt: float = 0.0  # by this share of the threshold.
-    shake: float = 0.0  # Vibration bunches events in time: 0 to 1.
+    shutter_period: float = 0.0  # the time between two exposures of a DAVIS, each of which disturbs every pixel
+    shutter_jolt: float = 0.0  # that disturbance, as a share of the threshold
+    shake: float = 0.0  # 0 to 1: how strongly vibration modulates the event rate
     shake_rate: float = 150.0  # Hz
     hot_pixels: int = 0
     hot_rate: float = 500.0  # events a second, each
@@ -42,8 +42,8 @@ class SensorModel:
 
     @classmethod
     def random(cls, rng: Generator, window: float) -> SensorModel:
-        """Times are drawn against the window's length, since only their ratio to it shows in a voxel."""
-        if rng.random() < 0.12:  # As flawless as other simulators, some of which stamp a whole frame at once.
+        """Time constants are drawn relative to the window's length, since a voxel shows only that ratio."""
+        if rng.random() < 0.12:  # An ideal sensor, as in other simulators. Some of those stamp a whole frame at once.
             period = window * sometimes(rng, 0.4, 0.02, 0.13)
             threshold, spread = log_uniform(rng, 0.2, 0.8), sometimes(rng, 0.3, 0.01, 0.1)
             return cls(threshold, spread=spread, noise_rate=0, scan_period=period, scan_share=rng.uniform(0, 0.5))
@@ -70,7 +70,7 @@ class SensorModel:
         )
 
     def milder(self, share: float) -> SensorModel:
-        """With this share of its worst flaws."""
+        """Scales its worst flaws by `share`."""
         flaws = "lag", "refractory", "jitter", "scan_period", "dropped", "noise_rate", "shake", "flicker"
         return replace(self, **{name: share * getattr(self, name) for name in flaws})
 
@@ -82,6 +82,7 @@ class Sensor:
         self._phase = rng.uniform(0, 1)
         thresholds = model.threshold * np.exp(model.spread * rng.standard_normal((2, frame.size), F))
         self._off, self._on = thresholds[0] / F(math.sqrt(model.skew)), thresholds[1] * F(math.sqrt(model.skew))
+        # For each pixel: its log intensity, that at its last event, and the time when its refractory period ends.
         self._level = (frame + self._light(time)).ravel()
         self._reference = self._level + self._off - rng.random(frame.size, F) * (self._on + self._off)
         self._ready = np.full(frame.size, -np.inf)
@@ -129,8 +130,8 @@ class Sensor:
             t, pixel, on = t[kept], pixel[kept], on[kept]
         y, x = np.divmod(pixel, width)
         if model.shake:
-            pace = 2 * math.pi * model.shake_rate
-            t += model.shake / pace * (1 + np.sin(pace * (t + self._phase)))
+            omega = 2 * math.pi * model.shake_rate
+            t += model.shake / omega * (1 + np.sin(omega * (t + self._phase)))
         if model.jitter:
             t += self._rng.exponential(model.jitter, len(t))
         if model.scan_period:
@@ -152,12 +153,13 @@ def _crossings(
     lag: float,
     refractory: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each threshold crossing's time, pixel and polarity. Updates `level`, `reference` and `ready` in place."""
     after, most = np.empty_like(level), np.empty(len(level), np.int32)
     slowness = F(lag / (end - start))
     for i in range(len(level)):
         darkness = min(max(F(1) - image[i], F(0.3)), F(2.5))
         after[i] = level[i] + (image[i] - level[i]) / (F(1) + slowness * darkness)
-        if ready[i] > start:  # A pixel is blind while it rests, and then starts from the level that it finds.
+        if ready[i] > start:  # A pixel is blind in its refractory period, and resets when that ends.
             reference[i] = level[i] + (after[i] - level[i]) * F(min((ready[i] - start) / (end - start), 1.0))
         most[i] = np.int32(max((after[i] - reference[i]) / on[i], (reference[i] - after[i]) / off[i]))
     room, count = most.sum(), 0

@@ -50,8 +50,8 @@ def lines(rng: Generator) -> Canvas:
     canvas, headings = _blank(), rng.uniform(0, np.pi) + np.array([0, np.pi / 2, rng.uniform(0, np.pi)])
     for _ in range(int(log_uniform(rng, 10, 250))):
         start, heading = rng.uniform(0, SIDE, 2), rng.choice(headings) + rng.normal(0, 0.03)
-        reach = log_uniform(rng, 15, 400) * np.array([np.cos(heading), np.sin(heading)])
-        ends = [tuple(int(16 * value) for value in end) for end in (start - reach, start + reach)]
+        half = log_uniform(rng, 15, 400) * np.array([np.cos(heading), np.sin(heading)])
+        ends = [tuple(int(16 * value) for value in end) for end in (start - half, start + half)]
         cv2.line(canvas, ends[0], ends[1], (int(rng.integers(256)),), int(log_uniform(rng, 1, 14)), cv2.LINE_AA, 4)
     return canvas
 
@@ -108,7 +108,7 @@ def paint(rng: Generator, kind: Callable[[Generator], Canvas], blur: float = 0.8
 
 @lru_cache(maxsize=160)
 def numbered(number: int) -> Texture:
-    """One of an endless series. Painting costs as much as simulating a window, so neighbouring scenes share them."""
+    """One of an endless series. Painting costs as much as simulating a window, so consecutive scenes share them."""
     rng = np.random.default_rng([number, SIDE])
     image = paint(rng, KINDS[rng.integers(len(KINDS))], log_uniform(rng, 0.45, 1.4))
     if detail := sometimes(rng, 0.5, 0.15, 0.9):

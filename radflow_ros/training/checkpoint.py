@@ -1,4 +1,4 @@
-"""Training's files: a network's weights, with or without the state of the run that made them."""
+"""`weights.pt` and `checkpoint.pt`: a network's weights, and in the second the state that resumes its run."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.flow.grid import grid_kind
 from radflow_ros.io.writers.atomic import replacing
 from radflow_ros.training.networks.catalogue import Architecture
-from radflow_ros.training.networks.estimate import Network
+from radflow_ros.training.networks.interface import Network
 from radflow_ros.training.upgrades import upgraded
 
-FORMAT = "radflow_checkpoint_version"
-VERSION = 3
+VERSION_KEY = "radflow_checkpoint_version"
+VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Checkpoint:
     run: dict[str, Any] | None = None  # what `--resume` needs
 
     def network(self, heads: Literal[1, 4] = 1) -> Network:
-        """Heads that the checkpoint lacks start afresh."""
+        """Cycle heads that the checkpoint lacks get new, random weights."""
         network = replace(self.architecture, heads=heads).build()
         weights = {name: tensor for name, tensor in self.weights.items() if heads == 4 or not name.startswith("cycle.")}
         fresh = {name: tensor for name, tensor in network.state_dict().items() if name.startswith("cycle.")}
@@ -38,9 +38,9 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         with replacing(path) as scratch, scratch.open("wb") as file:
-            torch.save({FORMAT: VERSION, **vars(self), "architecture": asdict(self.architecture)}, file)
+            torch.save({VERSION_KEY: VERSION, **vars(self), "architecture": asdict(self.architecture)}, file)
             file.flush()
-            os.fsync(file.fileno())  # Days of training should outlast a power cut too.
+            os.fsync(file.fileno())  # Days of training must survive a power cut.
 
     @classmethod
     def load(cls, path: Path) -> Checkpoint:
@@ -48,17 +48,19 @@ class Checkpoint:
         if not path.is_file():
             raise RadflowError(f"there is no file {path}: give a weights.pt that `radflow train` wrote")
         with path.open("rb") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about a foreign file's pickle protocol
+            warnings.simplefilter("ignore")  # torch warns about the pickle protocol of files that are not ours.
             try:
                 stored = torch.load(file, map_location="cpu", weights_only=True)
             except Exception as error:  # Unpickling other bytes can raise nearly anything.
                 raise foreign from error
-        if not isinstance(stored, dict) or not isinstance(stored.get(FORMAT), int):
+        if not isinstance(stored, dict) or not isinstance(stored.get(VERSION_KEY), int):
             raise foreign
-        if stored[FORMAT] > VERSION:
-            raise RadflowError(f"{path} has format {stored[FORMAT]}, newer than this release's: upgrade radflow_ros")
+        if stored[VERSION_KEY] > VERSION:
+            raise RadflowError(
+                f"{path} has format {stored[VERSION_KEY]}, newer than this release's: upgrade radflow_ros"
+            )
         try:
-            stored = upgraded(stored, stored[FORMAT])
+            stored = upgraded(stored, stored[VERSION_KEY])
             keys = stored["architecture"]
             architecture = Architecture(**keys | {"grid": grid_kind(keys["grid"])(**keys["grid"])})
             checkpoint = cls(architecture, dict(stored["weights"]), list(map(dict, stored["history"])), stored["run"])

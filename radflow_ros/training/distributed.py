@@ -1,4 +1,4 @@
-"""The processes that `torchrun` started, or this one alone."""
+"""Data-parallel training over the processes that `torchrun` started. A single process needs no `torchrun`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from torch import distributed, nn
 
 from radflow_ros.errors import RadflowError
 
-PATIENCE = timedelta(hours=6)  # The others wait while the first reads the recordings.
+TIMEOUT = timedelta(hours=6)  # The other processes wait while the main one reads the recordings.
 Result = TypeVar("Result")
 
 
@@ -22,19 +22,19 @@ Result = TypeVar("Result")
 class Distributed:
     device: torch.device
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """Only the first process writes files and reports."""
+    def is_main(self) -> bool:
+        """Only the main process writes files and reports."""
         return self.rank == 0
 
-    def by_first(self, job: Callable[[], Result]) -> Result:
-        """The first process does the job; all get its result, or its refusal."""
-        if self.size == 1:
+    def on_main(self, job: Callable[[], Result]) -> Result:
+        """Runs `job` in the main process only. Every process gets its result, or raises its RadflowError."""
+        if self.world_size == 1:
             return job()
         results: list[Any] = [None]
-        if self.leads:
+        if self.is_main:
             try:
                 results = [job()]
             except RadflowError as error:
@@ -44,21 +44,25 @@ class Distributed:
             raise results[0]
         return results[0]
 
-    def largest(self, value: float) -> float:
-        """Of all the processes' values, so that they decide alike."""
-        if self.size == 1:
+    def maximum(self, value: float) -> float:
+        """The largest `value` over all processes, so that they all take the same branch."""
+        if self.world_size == 1:
             return value
         values = torch.tensor(value, dtype=torch.float64, device=self.device)
         distributed.all_reduce(values, distributed.ReduceOp.MAX)
         return values.item()
 
-    def shared(self, network: nn.Module) -> nn.Module:
-        """The network, with gradients averaged over the team. A batch with labels leaves three heads unused."""
-        return network if self.size == 1 else nn.parallel.DistributedDataParallel(network, find_unused_parameters=True)
+    def wrap(self, network: nn.Module) -> nn.Module:
+        """Averages the gradients over all processes. A batch with labels leaves the cycle heads unused."""
+        return (
+            network
+            if self.world_size == 1
+            else nn.parallel.DistributedDataParallel(network, find_unused_parameters=True)
+        )
 
 
 @contextmanager
-def assembled() -> Iterator[Distributed]:
+def process_group() -> Iterator[Distributed]:
     device, index = torch.device("cpu"), int(os.environ.get("LOCAL_RANK", 0))
     if torch.cuda.is_available():
         if index >= (count := torch.cuda.device_count()):
@@ -67,7 +71,7 @@ def assembled() -> Iterator[Distributed]:
     if not distributed.is_torchelastic_launched():
         yield Distributed(device)
         return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
     try:
         yield Distributed(device, distributed.get_rank(), distributed.get_world_size())
     finally:

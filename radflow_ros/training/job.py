@@ -11,15 +11,16 @@ from typing import Any
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation.reports.page import report
+from radflow_ros.evaluation.reports.results import Results
 from radflow_ros.io.writers.atomic import replacing
 from radflow_ros.resources import MODEL_NAMES, MODELS
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.comparison import compared
-from radflow_ros.training.data.mixture import Data, chances
+from radflow_ros.training.data.mixture import Mixture, chances
 from radflow_ros.training.data.store import HELD_OUT, discard_windows, stored_windows
-from radflow_ros.training.distributed import Distributed, assembled
+from radflow_ros.training.distributed import Distributed, process_group
 from radflow_ros.training.export.graph import export
-from radflow_ros.training.networks.catalogue import DEFAULT, own_name
+from radflow_ros.training.networks.catalogue import DEFAULT, canonical_name
 from radflow_ros.training.recipe import Recipe, merged, validated
 from radflow_ros.training.trainer import CHECKPOINT, Trainer
 from radflow_ros.training.validation import Validation
@@ -30,28 +31,30 @@ WEIGHTS, MODEL, BEFORE, REPORT, FIGURES = "weights.pt", "model.onnx", "before.pt
 OUTPUTS = (CHECKPOINT, WEIGHTS, MODEL, "model.fp16.onnx", REPORT, FIGURES)
 
 
-def start_run(recipe: Recipe, out: Path, weights: Path | None = None, expected: Mapping[str, Any] = {}) -> str | None:
+def start_run(
+    recipe: Recipe, out: Path, weights: Path | None = None, expected: Mapping[str, Any] = {}
+) -> Results | None:
     """Returns the comparison of before and after, where the recipe asks for one.
 
-    With first weights, theirs is the network: `expected` holds what the user asked of it.
+    Initial `weights` decide the architecture. It must agree with `expected`, the network options that the user gave.
     """
     weights = weights or (_shipped(recipe.network.name) if recipe.start == "shipped" else None)
     start = replace(Checkpoint.load(weights), run=None) if weights else None
     if start:
         for key, value in expected.items():
-            if (own := getattr(start.architecture, key)) != (own_name(value) if key == "name" else value):
-                raise RadflowError(f"the network in {weights} has the {key} {own}: give --weights for {value}")
+            if (actual := getattr(start.architecture, key)) != (canonical_name(value) if key == "name" else value):
+                raise RadflowError(f"the network in {weights} has the {key} {actual}: give --weights for {value}")
         recipe = recipe.model_copy(update={"network": replace(start.architecture, heads=recipe.network.heads)})
     elif recipe.held_out:
-        raise RadflowError("held_out compares with the first weights: give --weights, or set `start: shipped`")
+        raise RadflowError("held_out compares with the initial weights: give --weights, or set `start: shipped`")
     chances(recipe)
-    with assembled() as distributed:
-        distributed.by_first(lambda: _claim(out))
+    with process_group() as distributed:
+        distributed.on_main(lambda: _prepare_folder(out))
         return _run(recipe, out, distributed, start)
 
 
-def resume_run(out: Path, changes: Mapping[str, Any] = {}) -> str | None:
-    """The `changes` to the recipe that started the run may be repeated, but not altered."""
+def resume_run(out: Path, changes: Mapping[str, Any] = {}) -> Results | None:
+    """`changes` must agree with the stored recipe, so the first command works again with --resume added."""
     if not (out / CHECKPOINT).is_file():
         raise RadflowError(f"{out} has no {CHECKPOINT} to resume: check --out, or start the run again without --resume")
     start = Checkpoint.load(out / CHECKPOINT)
@@ -61,7 +64,7 @@ def resume_run(out: Path, changes: Mapping[str, Any] = {}) -> str | None:
     recipe, asked = (validated(Recipe, merged(keys, part), "recipe", "see --help") for part in ({}, changes))
     if differing := [key for key in changes if getattr(asked, key) != getattr(recipe, key)]:
         raise RadflowError(f"a resumed run keeps its own {differing[0]}: leave that out, or start anew with --weights")
-    with assembled() as distributed:
+    with process_group() as distributed:
         return _run(recipe, out, distributed, start)
 
 
@@ -69,7 +72,7 @@ def _shipped(network: str) -> Path:
     return MODELS / (network if network in MODEL_NAMES else DEFAULT) / WEIGHTS
 
 
-def _claim(out: Path) -> None:
+def _prepare_folder(out: Path) -> None:
     if earlier := next((name for name in OUTPUTS if (out / name).exists()), None):
         raise RadflowError(f"{out} holds an earlier run's {earlier}: add --resume to go on, or give another --out")
     try:
@@ -79,11 +82,11 @@ def _claim(out: Path) -> None:
         raise RadflowError(f"cannot write in the folder {out} ({error.strerror}): give another --out") from error
 
 
-def _run(recipe: Recipe, out: Path, distributed: Distributed, start: Checkpoint | None) -> str | None:
+def _run(recipe: Recipe, out: Path, distributed: Distributed, start: Checkpoint | None) -> Results | None:
     resuming = bool(start and start.run)
-    stored = distributed.by_first(lambda: stored_windows(recipe, out, resuming))
-    trainer = Trainer(recipe, Data(recipe, stored), out, distributed, start)
-    if not distributed.leads:
+    stored = distributed.on_main(lambda: stored_windows(recipe, out, resuming))
+    trainer = Trainer(recipe, Mixture(recipe, stored), out, distributed, start)
+    if not distributed.is_main:
         trainer.run()
         return None
     if start and recipe.held_out and not resuming:
@@ -97,14 +100,13 @@ def _run(recipe: Recipe, out: Path, distributed: Distributed, start: Checkpoint 
     trained = trainer.run(validation)
     trained.save(out / WEIGHTS)
     export(trained, out / MODEL)
-    summary = None
+    results = None
     if recipe.held_out:
         before = Checkpoint.load(out / BEFORE).network().to(distributed.device)
         results = compared(before, trainer.network, trainer.batcher, stored[HELD_OUT], validation)
         with replacing(out / REPORT) as page, replacing(out / FIGURES) as figures:
             page.write_bytes(report(results))
             figures.write_text(results.json())
-        summary = f"{results.text()}\npictures: {out / REPORT}"
     discard_windows(out)
     log.info("wrote %s", out / MODEL)
-    return summary
+    return results

@@ -1,4 +1,4 @@
-"""What a run shows of itself: a progress bar, and TensorBoard's curves and images."""
+"""A run's progress bar, and TensorBoard's curves and images."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Monitor:
             total=1.0,
             initial=progress,
             bar_format="{l_bar}{bar}| {elapsed}, {remaining} left{postfix}",
-            smoothing=0,  # Steps come in bursts, between which a pool is made.
+            smoothing=0,  # Steps pause while each pool is made, so only the mean rate predicts the time left.
             mininterval=0.5 if sys.stderr.isatty() else LOG_SECONDS,
             disable=not enabled,
         )

@@ -1,14 +1,11 @@
-"""A training recipe, and its YAML file. config/default.yaml and config/label-free.yaml explain the keys."""
+"""A training recipe: every setting of a run. config/default.yaml and config/label-free.yaml explain them."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -24,10 +21,10 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.flow.grid import grid_kind
 from radflow_ros.resources import CONFIG
 from radflow_ros.simulation.composer import SceneMix
-from radflow_ros.training.networks.catalogue import Architecture, own_name
+from radflow_ros.training.networks.catalogue import Architecture, canonical_name
+from radflow_ros.training.yaml_files import find_yaml, read_yaml
 
 Share = Annotated[float, Field(ge=0, le=1)]
-MAX_YAML_BYTES = 1 << 20
 
 
 class Section(BaseModel):
@@ -39,8 +36,8 @@ class LossWeights(Section):
     motion: NonNegativeFloat = 1.0
     flow: NonNegativeFloat = 1.0
     sigma: NonNegativeFloat = 0.1
-    trust: NonNegativeFloat = 0.5
-    # without
+    trust: NonNegativeFloat = 0.5  # the confidence output
+    # without labels
     radial: NonNegativeFloat = 1.0
     closure: NonNegativeFloat = 0.02
     temporal: NonNegativeFloat = 0.1
@@ -52,7 +49,7 @@ class LossWeights(Section):
     self_trust: NonNegativeFloat = 0.05
 
 
-class Radial(Section):
+class RadialSettings(Section):
     rings: int = Field(default=8, ge=1, le=64)
     sectors: int = Field(default=12, ge=1, le=128)
     decay: float = Field(default=-0.3, ge=-1, le=1)
@@ -60,7 +57,7 @@ class Radial(Section):
 
 
 class Mix(Section):
-    """The chance that a window comes from each source, in any unit."""
+    """The relative chance that a window comes from each source. They need not sum to 1."""
 
     simulation: NonNegativeFloat = 0.0
     unlabelled_simulation: NonNegativeFloat = 0.0
@@ -119,7 +116,7 @@ class Recipe(Section):
     visits: int = Field(default=10, ge=1, le=1000)
     loss: LossWeights = LossWeights()
     error_power: float | None = Field(default=None, ge=0.1, le=2)
-    radial: Radial = Radial()
+    radial: RadialSettings = RadialSettings()
     validation_windows: int = Field(default=128, ge=1, le=4096)
     validate_every: PositiveInt = 2000
 
@@ -137,15 +134,16 @@ class Recipe(Section):
         return scenes
 
 
-Model = TypeVar("Model", bound=BaseModel)
+Schema = TypeVar("Schema", bound=BaseModel)
 
 
-def validated(kind: type[Model], keys: Mapping[str, Any], what: str, help_text: str) -> Model:
+def validated(kind: type[Schema], keys: Mapping[str, Any], what: str, help_text: str) -> Schema:
+    """Turns pydantic's errors into one line, which names the first wrong key."""
     try:
         return kind.model_validate(keys)
     except ValidationError as error:
         faults = error.errors()
-        # A grid fails as either kind; the kind that it was meant to be has the fault worth telling.
+        # A wrong grid fails both as a polar and as a Cartesian one. Report the error for the kind that was meant.
         network = keys.get("network")
         grid = network.get("grid") if isinstance(network, dict) else None
         meant = grid_kind(grid if isinstance(grid, dict) else {}).__name__
@@ -156,39 +154,8 @@ def validated(kind: type[Model], keys: Mapping[str, Any], what: str, help_text: 
         raise RadflowError(f"{what} key {key!r}: {cause}; {help_text}") from error
 
 
-def find_yaml(name: str, folder: Path, what: str) -> Path:
-    """`name` is that of a file shipped in `folder`, or a path."""
-    shipped = {path.stem: path for path in sorted(folder.glob("*.yaml")) if path.stem != "flow"}
-    path = shipped.get(name, Path(name).expanduser())
-    if not path.is_file():
-        raise RadflowError(f"there is no {what} {name!r}: give a YAML file or one of {', '.join(shipped)}")
-    return path
-
-
-class _Loader(yaml.SafeLoader):
-    """PyYAML alone would let the second of two equal keys win unnoticed."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        for key, count in Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)).items():
-            if count > 1:
-                raise yaml.YAMLError(f"it gives the key {key!r} twice")
-        return super().construct_mapping(node, deep)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_YAML_BYTES:
-        raise RadflowError(f"{path} is over 1 MiB, so it is not a YAML file of ours: check the path")
-    try:
-        keys = yaml.load(path.read_bytes(), _Loader)
-    except yaml.YAMLError as error:
-        raise RadflowError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(keys, dict):
-        raise RadflowError(f"{path} must hold keys and values, as {CONFIG / 'default.yaml'} does")
-    return keys
-
-
 def merged(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Sections change key by key. A grid belongs to its network, and a mix is one whole."""
+    """Applies `changes` key by key, but replaces `grid` and `mix` whole. Another network resets the grid."""
     result = dict(keys)
     for key, value in changes.items():
         old = result.get(key)
@@ -202,11 +169,11 @@ def merged(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def _network_name(keys: Mapping[str, Any]) -> str:
-    return own_name(keys.get("name", "default"))
+    return canonical_name(keys.get("name", "default"))
 
 
 def load_recipe(name: str, **changes: Any) -> Recipe:
-    """`name` is that of a shipped recipe, or a path. With the key `base`, a file only changes a shipped recipe."""
+    """`name` is that of a shipped recipe, or a path. A file with the key `base` lists only its changes to that."""
     keys = read_yaml(find_yaml(name, CONFIG, "recipe"))
     if (base := keys.pop("base", None)) is not None:
         keys = merged(read_yaml(find_yaml(str(base), CONFIG, "recipe")), keys)

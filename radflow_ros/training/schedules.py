@@ -1,23 +1,24 @@
-"""Learning rates over their peak, as `progress` goes from 0 to 1."""
+"""Learning-rate schedules: the fraction of the peak rate, as `progress` goes from 0 to 1.
+
+torch's schedulers count steps, but a run with a time budget does not know how many it will take.
+"""
 
 import math
 
 
 def one_cycle(progress: float, warm_up: float) -> float:
-    """Linearly up from a twenty-fifth, then linearly down to zero."""
+    """Rises linearly from 1/25 during the warm-up, and then falls linearly to zero."""
     return 0.04 + 0.96 * progress / warm_up if progress < warm_up else (1 - progress) / (1 - warm_up)
 
 
 def cosine(progress: float, warm_up: float) -> float:
-    return (
-        one_cycle(progress, warm_up)
-        if progress < warm_up
-        else (1 - math.cos(math.pi * one_cycle(progress, warm_up))) / 2
-    )
+    """Warms up as `one_cycle` does, and then falls along half a cosine."""
+    linear = one_cycle(progress, warm_up)
+    return linear if progress < warm_up else (1 - math.cos(math.pi * linear)) / 2
 
 
 def piecewise(progress: float, warm_up: float) -> float:
-    """FlowNet2's long schedule, without warming up: halved after a third of the run, and after each further sixth."""
+    """FlowNet2's long schedule, without a warm-up: halved after a third of the run, and after each further sixth."""
     return 0.5 ** max(math.floor(6 * progress) - 1, 0)
 
 

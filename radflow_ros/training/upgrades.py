@@ -1,4 +1,4 @@
-"""Checkpoints of earlier formats, brought up to date so that their networks give what they gave."""
+"""Migrates checkpoints of earlier formats, so that their networks give the same output and their runs resume."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-OFF = -20.0  # log odds
-# Format 2 gave `least-squares` the backdrop and the upsampler. By tensor: the axis that grew, and what fills it.
+OFF = -20.0  # a logit that switches a new output off
+# Format 2 added global motion and upsampling to `least-squares`. For each tensor: the axis that grew, and its values.
 WIDENED = {
     "describe.inner.0.0.weight": (1, [0.0] * 2),
     "weigh.weight": (0, [0.0]),
@@ -17,26 +17,43 @@ WIDENED = {
     "head.weight": (0, [0.0] * 26),
     "head.bias": (0, [OFF] + [0.0] * 25),
 }
+# Format 4 renamed these modules. A key takes the first prefix that matches.
+RENAMED = {
+    "solve.": "solver.",
+    "describe.": "encoder.",
+    "weigh.": "weighting.",
+    "decide.inner.whole.": "unet.inner.context.",
+    "decide.": "unet.",
+    "contest.": "selection.",
+    "verdict.": "output_heads.",
+}
 
 
 def upgraded(stored: dict[str, Any], version: int) -> dict[str, Any]:
-    """Changes `stored` in place."""
-    if version < 3:  # Until then, `default` was the name of `least-squares`.
+    """Changes `stored` in place. The weights keep their order, since the optimiser's state is indexed by it."""
+    if version < 3:  # Before format 3, `default` meant `least-squares`.
         for network in (stored["architecture"], *(run["recipe"]["network"] for run in stored["history"])):
             network["name"] = "least-squares" if network["name"] == "default" else network["name"]
     if version < 2 and stored["architecture"]["name"] == "least-squares":
-        weights = stored["weights"]
-        # The optimiser numbers the parameters in the weights' order.
-        moments = stored["run"]["optimiser"]["state"] if stored["run"] else {}
-        for name, (axis, values) in WIDENED.items():
-            weights[name] = _widened(weights[name], axis, values)
-            if state := moments.get(list(weights).index(name)):
-                state["exp_avg"] = _widened(state["exp_avg"], axis, [0.0] * len(values))
-                typical = float(state["exp_avg_sq"].mean())  # With zero, the first steps would be far too long.
-                state["exp_avg_sq"] = _widened(state["exp_avg_sq"], axis, [typical] * len(values))
+        _widen(stored["weights"], stored["run"]["optimiser"]["state"] if stored["run"] else {})
+    if version < 4:
+        stored["weights"] = {_renamed(key): tensor for key, tensor in stored["weights"].items()}
     return stored
+
+
+def _widen(weights: dict[str, Tensor], adam_states: dict[int, dict[str, Tensor]]) -> None:
+    for name, (axis, values) in WIDENED.items():
+        weights[name] = _widened(weights[name], axis, values)
+        if state := adam_states.get(list(weights).index(name)):
+            state["exp_avg"] = _widened(state["exp_avg"], axis, [0.0] * len(values))
+            typical = float(state["exp_avg_sq"].mean())  # With zero, Adam's first steps would be far too long.
+            state["exp_avg_sq"] = _widened(state["exp_avg_sq"], axis, [typical] * len(values))
 
 
 def _widened(tensor: Tensor, axis: int, values: list[float]) -> Tensor:
     rest = tensor.movedim(axis, -1)
     return torch.cat([rest, torch.tensor(values).expand(*rest.shape[:-1], -1)], dim=-1).movedim(-1, axis).contiguous()
+
+
+def _renamed(key: str) -> str:
+    return next((new + key.removeprefix(old) for old, new in RENAMED.items() if key.startswith(old)), key)

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from radflow_ros.flow.grid import PITCH, Floats
+from radflow_ros.render.wheel import colours
 from radflow_ros.simulation.composer import SceneMix
 from radflow_ros.simulation.random_scenes import random_clip
 from radflow_ros.training.data.batches import Batcher
-from radflow_ros.training.data.samples import Labels, Sample, sample
+from radflow_ros.training.data.samples import Labels, Sample, to_sample
 from radflow_ros.training.data.simulated import simulated_window
-from radflow_ros.training.losses.supervised import at_labels, lengths
-from radflow_ros.training.networks.estimate import Network
-from radflow_ros.training.pictures import flow_strip
+from radflow_ros.training.losses.common import magnitude
+from radflow_ros.training.losses.supervised import at_labels
+from radflow_ros.training.networks.interface import Network
 
-SERIES = 0  # Training's series of scenes start at 1.
+SEED = 0  # of the random scenes. Training's seeds start at 1.
+TILE = (240, 180)  # the width and height of each window's picture
 MIXES = {"camera": SceneMix(objects=0, still=0, abrupt=0, depth=0), "objects": SceneMix(objects=1, still=0, abrupt=0)}
 STILL = SceneMix(still=1)
-MEANINGS = {
+DESCRIPTIONS = {
     "camera": "median relative error, camera motion",
     "objects": "median relative error, moving objects",
     "coverage": "share of moving events with flow",
@@ -31,35 +34,35 @@ MEANINGS = {
 }
 
 
-def reported(flow: Tensor, sigma: Tensor, trust: Tensor, extent: Tensor) -> Tensor:
-    """Where the network is confident, and the flow exceeds its sigma. `sigma` is in r_max."""
-    return (trust > 0) & (PITCH * lengths(flow, extent) > sigma)
+def has_flow(flow: Tensor, sigma: Tensor, logit: Tensor, extent: Tensor) -> Tensor:
+    """Where the network is confident, and the speed exceeds sigma. `sigma` is in r_max."""
+    return (logit > 0) & (PITCH * magnitude(flow, extent) > sigma)
 
 
 class Validation:
-    """`windows` of them move, and a quarter as many more are still."""
+    """It holds `windows` windows with motion, and a quarter as many without."""
 
     def __init__(self, windows: int, batcher: Batcher) -> None:
         self._batcher = batcher
         clips = {name: (mix, range(first, windows, len(MIXES))) for first, (name, mix) in enumerate(MIXES.items())}
         clips["still"] = STILL, range(windows, windows + windows // 4)
         self._sets = {
-            name: [sample(simulated_window(random_clip(SERIES, i, mix)), batcher.grid) for i in numbers]
+            name: [to_sample(simulated_window(random_clip(SEED, i, mix)), batcher.grid) for i in numbers]
             for name, (mix, numbers) in clips.items()
         }
 
     def __call__(self, network: Network) -> dict[str, float]:
-        """Those of MEANINGS, at new events after a cold start."""
-        sums = {
-            name: np.concatenate([self._sums(network, samples[i : i + 8]) for i in range(0, len(samples), 8)]).T
+        """The figures in DESCRIPTIONS, at each window's recent events, from a cold start."""
+        means = {
+            name: np.concatenate([self._window_means(network, samples[i : i + 8]) for i in range(0, len(samples), 8)]).T
             for name, samples in self._sets.items()
             if samples
         }
-        figures = {name: np.median(sums[name][0] / sums[name][1]) for name in MIXES if name in sums}
-        _, _, shown, error, sigma = np.hstack([sums[name] for name in figures])
-        figures["coverage"] = shown.mean()
-        if "still" in sums:
-            figures["false_motion"] = sums["still"][2].mean()
+        figures = {name: np.median(means[name][0] / means[name][1]) for name in MIXES if name in means}
+        _, _, valid, error, sigma = np.hstack([means[name] for name in figures])
+        figures["coverage"] = valid.mean()
+        if "still" in means:
+            figures["false_motion"] = means["still"][2].mean()
         figures["error_over_sigma"] = error.sum() / (sigma.sum() + 1e-9)
         return {name: float(value) for name, value in figures.items()}
 
@@ -68,19 +71,24 @@ class Validation:
         samples = [sample for name in MIXES for sample in self._sets[name][:3]]
         labels, flow, *_ = self._fields(network, samples)
         scale = labels.flow.square().sum(dim=1, keepdim=True).mean(dim=(2, 3), keepdim=True).sqrt() * 1.5 + 1e-6
-        return np.vstack([flow_strip((field / scale).cpu().numpy()) for field in (labels.flow, flow)])
+        return np.vstack([_side_by_side((field / scale).cpu().numpy()) for field in (labels.flow, flow)])
 
     def _fields(self, network: Network, samples: Sequence[Sample]) -> tuple[Labels, Tensor, Tensor, Tensor, Tensor]:
         batch, estimate = self._batcher.cold_start(network, samples)
         ((_, labels),) = batch.targets
         assert isinstance(labels, Labels)
-        flow, log_sigma, trust = at_labels(estimate, labels)
-        return labels, flow, log_sigma.exp() / PITCH, trust, batch.inputs.extent
+        flow, log_sigma, logit = at_labels(estimate, labels)
+        return labels, flow, log_sigma.exp() / PITCH, logit, batch.inputs.extent
 
-    def _sums(self, network: Network, samples: Sequence[Sample]) -> Floats:
-        """A row a window, of means: error, true speed, the share with flow, and error and sigma where there is flow."""
-        labels, flow, sigma, trust, extent = self._fields(network, samples)
-        shown = reported(flow, PITCH * sigma, trust, extent)
-        error, weight = lengths(flow - labels.flow, extent), labels.weight + 1e-6
-        fields = torch.cat([error, lengths(labels.flow, extent), shown, error * shown, sigma * shown], dim=1)
+    def _window_means(self, network: Network, samples: Sequence[Sample]) -> Floats:
+        """One row a window: error, true speed, the share with flow, and error and sigma where there is flow."""
+        labels, flow, sigma, logit, extent = self._fields(network, samples)
+        valid = has_flow(flow, PITCH * sigma, logit, extent)
+        error, weight = magnitude(flow - labels.flow, extent), labels.weight + 1e-6
+        fields = torch.cat([error, magnitude(labels.flow, extent), valid, error * valid, sigma * valid], dim=1)
         return ((fields * weight).sum(dim=(2, 3)) / weight.sum(dim=(2, 3))).cpu().numpy()
+
+
+def _side_by_side(flows: Floats) -> NDArray[np.uint8]:
+    """`flows` are (count, 2, rows, columns). A speed of 1 gets the full colour."""
+    return np.hstack([colours(np.asarray(cv2.resize(cv2.merge(list(flow)), TILE), np.float32)) for flow in flows])

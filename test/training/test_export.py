@@ -19,11 +19,11 @@ from radflow_ros.resources import MODELS
 from radflow_ros.settings import Settings
 from radflow_ros.simulation.clips import steady
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.data.samples import sample
+from radflow_ros.training.data.samples import to_sample
 from radflow_ros.training.data.simulated import simulated_window
 from radflow_ros.training.export.graph import export
 from radflow_ros.training.networks.catalogue import NETWORKS, Architecture
-from radflow_ros.training.networks.estimate import Inputs
+from radflow_ros.training.networks.interface import Inputs
 
 CLIP = steady((160, 120), 0.1, shift=(45, -30))
 FP32, FP16, BOOL = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL
@@ -59,7 +59,7 @@ def folder_of(tmp_path_factory):
 @each_model
 def test_both_precisions_agree_with_torch(folder_of, name):
     checkpoint, path = Checkpoint.load(folder_of(name) / "weights.pt"), folder_of(name) / "model.onnx"
-    one = sample(simulated_window(CLIP), checkpoint.architecture.grid)
+    one = to_sample(simulated_window(CLIP), checkpoint.architecture.grid)
     network = checkpoint.network().eval()
     inputs = {
         "voxel": one.voxel[None],
@@ -68,7 +68,7 @@ def test_both_precisions_agree_with_torch(folder_of, name):
     }
     with torch.no_grad():
         estimate = network(Inputs(*map(torch.from_numpy, inputs.values())))
-    expected = estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid()
+    expected = estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.confidence_logit.sigmoid()
     for file, tolerance in ((path, 1e-3), (fp16_twin(path), 1e-2)):
         session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
         found = session.run(OUTPUTS, {entry.name: inputs[entry.name] for entry in session.get_inputs()})
@@ -101,12 +101,12 @@ def test_the_warp_kernel_serves_any_width_on_any_grid(tmp_path):
     ):  # They start near zero, and would hide a fault.
         torch.nn.init.normal_(head.weight, std=0.02)
     export(Checkpoint(architecture, network.state_dict(), []), tmp_path / "model.onnx")
-    one, prior = sample(simulated_window(CLIP), architecture.grid), np.full((2, *network.field), 0.01, np.float32)
+    one, prior = to_sample(simulated_window(CLIP), architecture.grid), np.full((2, *network.field), 0.01, np.float32)
     model = Model(tmp_path / "model.onnx", "cpu")
     found = model.run(prior=prior, moments=model.warp(one.extent).load(one.voxel)(prior))
     with torch.no_grad():
         estimate = network(Inputs(*(torch.from_numpy(array[None]) for array in (one.voxel, prior, one.extent))))
-    expected = estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid()
+    expected = estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.confidence_logit.sigmoid()
     for field, wanted in zip(found, expected, strict=True):
         assert np.linalg.norm(field - wanted[0].numpy()) < 1e-3 * wanted.norm()
 

@@ -12,11 +12,11 @@ from radflow_ros.resources import MODELS
 from radflow_ros.simulation.clips import steady
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.data.batches import Batcher
-from radflow_ros.training.data.samples import sample
+from radflow_ros.training.data.samples import to_sample
 from radflow_ros.training.data.simulated import simulated_window
 from radflow_ros.training.networks.catalogue import NETWORKS, Architecture
-from radflow_ros.training.networks.estimate import Inputs
 from radflow_ros.training.networks.filters import cell_centres, resized
+from radflow_ros.training.networks.interface import Inputs
 from radflow_ros.training.networks.lattice import FIELD
 from radflow_ros.training.networks.papers.pwc import cost_volume
 from radflow_ros.training.networks.papers.radial_swin import occlusion
@@ -116,10 +116,10 @@ def test_occlusion_is_found_at_a_motion_boundary_only():
 
 
 def test_the_angle_is_atan2():
-    places = torch.cat(
+    positions = torch.cat(
         [torch.randn(1, 2, 1, 500), torch.tensor([[0.0, 1, 0, -1], [1, 0, -1, 0]])[None, :, None]], dim=3
     )
-    assert torch.allclose(ring_and_angle(places, Grid())[1], places[:, 1].atan2(places[:, 0]), atol=2e-5)
+    assert torch.allclose(ring_and_angle(positions, Grid())[1], positions[:, 1].atan2(positions[:, 0]), atol=2e-5)
 
 
 @pytest.mark.parametrize("spread", [0.05, 2])  # The second leads far outside the sensor.
@@ -128,14 +128,14 @@ def test_the_warp_kernel_equals_the_graph(window, name, grid, spread):
     architecture = Architecture(name, grid=grid)
     network, grid = architecture.build(), architecture.voxel_grid
     prior = resized(spread * torch.randn(1, 2, 3, 3), network.field)
-    inputs = Batcher(network, grid, CPU)([sample(window, grid)], prior.numpy()).inputs
+    inputs = Batcher(network, grid, CPU)([to_sample(window, grid)], prior.numpy()).inputs
     expected = network.warp(*inputs[:3])
     assert ((inputs.moments - expected).norm(dim=(2, 3)) < 5e-4 * expected.norm(dim=(2, 3))).all()
 
 
 def test_the_shipped_weights_serve_a_cartesian_grid_too(window):
     grid = CartesianGrid(128, 160)
-    network, one = Architecture(grid=grid).build(), sample(window, grid)
+    network, one = Architecture(grid=grid).build(), to_sample(window, grid)
     network.load_state_dict(Checkpoint.load(MODELS / "small/weights.pt").weights)
     flow = Batcher(network, grid, CPU).cold_start(network, [one])[1].flow
     assert (flow[0] - one.target.flow).norm() < 0.15 * one.target.flow.norm()
@@ -143,7 +143,7 @@ def test_the_shipped_weights_serve_a_cartesian_grid_too(window):
 
 @pytest.mark.parametrize("grid", [Grid(), Grid(r0=0.03), CartesianGrid(128, 160)])
 def test_untrained_least_squares_find_the_motion_on_any_grid(window, grid):
-    network, one = Architecture("least-squares", grid=grid).build(), sample(window, grid)
+    network, one = Architecture("least-squares", grid=grid).build(), to_sample(window, grid)
     motion = Batcher(network, grid, CPU).cold_start(network, [one])[1].motion
     assert (resized(motion, (64, 80))[0] - one.target.motion).norm() < 0.3 * one.target.motion.norm()
 
@@ -161,7 +161,7 @@ def test_both_cost_volumes_are_the_products_at_each_offset():
     padded = torch.nn.functional.pad(older, (4, 4, 4, 4))
     expected = torch.stack([(newer * padded[..., i : i + 8, j : j + 10]).sum(1) for i in range(9) for j in range(9)], 1)
     assert torch.allclose(cost_volume(newer, older), expected, atol=1e-5)
-    looked_up = Correlation(newer, older).near(cell_centres((8, 10)).expand(2, -1, -1, -1))
+    looked_up = Correlation(newer, older).lookup(cell_centres((8, 10)).expand(2, -1, -1, -1))
     assert torch.allclose(looked_up[:, :81], expected, atol=1e-4)
 
 

@@ -8,8 +8,9 @@ import torch
 
 from radflow_ros.cli.main import main
 from radflow_ros.resources import CONFIG, MODELS
-from radflow_ros.training.checkpoint import FORMAT, Checkpoint
-from radflow_ros.training.recipe import Recipe, load_recipe, read_yaml
+from radflow_ros.training.checkpoint import VERSION_KEY, Checkpoint
+from radflow_ros.training.recipe import Recipe, load_recipe
+from radflow_ros.training.yaml_files import read_yaml
 
 
 @pytest.fixture
@@ -130,7 +131,7 @@ def _not_numbers(path):
         (lambda path: path.write_bytes((MODELS / "small/model.onnx").read_bytes()), "not a radflow checkpoint"),
         (lambda path: path.write_bytes(pickle.dumps(_Trap())), "not a radflow checkpoint"),
         (lambda path: torch.save({"weight": torch.zeros(1)}, path), "not a radflow checkpoint"),
-        (_altered(**{FORMAT: 99}), "upgrade"),
+        (_altered(**{VERSION_KEY: 99}), "upgrade"),
         (_altered(weights={}), "damaged"),
         (_altered(architecture=None), "damaged"),
         (_altered(history=[1]), "damaged"),

@@ -17,19 +17,19 @@ def test_where_an_edge_has_just_passed_the_motion_is_its_own_and_the_flow_the_ba
     ground = Layer(texture, lambda t: placement((0, 50 * t), 1, 0))
     curtain = Layer(texture, lambda t: placement((200 * (t - 0.1), 0), 1, 0), 1, 1, np.array([[1.0, 0, 0]]))
     window = simulated.simulated_window(Clip(Scene(SIZE, [ground, curtain]), 0.1, 200))
-    x, pixels = window.places[..., 0] - 79.5, window.truth.transpose(1, 2, 0) * (SIZE * 2)
+    x, pixels = window.positions[..., 0] - 79.5, window.truth.transpose(1, 2, 0) * (SIZE * 2)
     # In the newest 30% of the window, the edge went from x = -6 to 0.
     for inside, expected in ((x < -7, (0, 5, 0, 5)), ((x > -5) & (x < 0), (20, 0, 0, 5)), (x > 0, (20, 0, 20, 0))):
         assert inside.sum() > 50
         assert np.abs(pixels[inside] - expected).max() < 0.01
     newest = window.since(0.7 * window.span_ns)
-    on_events = {tuple(place) for place in window.places.reshape(-1, 2).tolist() if place[0] % 1 == 0}
+    on_events = {tuple(place) for place in window.positions.reshape(-1, 2).tolist() if place[0] % 1 == 0}
     assert len(on_events) > 500
     assert on_events <= set(zip(newest.x.tolist(), newest.y.tolist(), strict=True))
 
 
 def test_a_slow_readout_is_labelled_as_still(monkeypatch):
-    monkeypatch.setattr(simulated, "SWEPT", 1)
+    monkeypatch.setattr(simulated, "SWEEP_CHANCE", 1)
     clip = steady(SIZE, 0.1, shift=(60, 20))
     windows = [simulated.simulated_window(clip, np.random.default_rng(seed)) for seed in range(6)]
     swept = [window for window in windows if not window.truth.any()]

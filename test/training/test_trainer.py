@@ -14,7 +14,7 @@ from radflow_ros.cli.main import main
 from radflow_ros.errors import RadflowError
 from radflow_ros.training import job, trainer
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.data.mixture import Data
+from radflow_ros.training.data.mixture import Mixture
 from radflow_ros.training.distributed import Distributed
 from radflow_ros.training.recipe import load_recipe
 from radflow_ros.training.schedules import SCHEDULES
@@ -31,7 +31,7 @@ job.export = lambda *_: None
 run = trainer.Trainer.run
 def run_and_keep(self, *arguments):
     trained = run(self, *arguments)
-    trained.save(self.out / f"rank{self.team.rank}.pt")
+    trained.save(self.out / f"rank{self.distributed.rank}.pt")
     return trained
 trainer.Trainer.run = run_and_keep
 train()
@@ -61,7 +61,7 @@ def same_weights(first, second):
 
 def trainer_for(recipe, out, **changes):
     recipe = load_recipe(recipe, **changes)
-    return Trainer(recipe, Data(recipe, {}), out, Distributed(torch.device("cpu")))
+    return Trainer(recipe, Mixture(recipe, {}), out, Distributed(torch.device("cpu")))
 
 
 def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path):
@@ -126,7 +126,7 @@ def test_a_time_budget_ends_the_run(recipe, tmp_path):
 
 
 def test_fp16_skips_a_step_whose_gradient_overflows(recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "mixed_type", lambda *_: torch.float16)  # as on CUDA
+    monkeypatch.setattr(trainer, "autocast_type", lambda *_: torch.float16)  # as on CUDA
     run = trainer_for(recipe, tmp_path, steps=1)
     run.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)
     before = run.network.decoder.inner.head.weight.clone()

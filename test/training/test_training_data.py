@@ -21,15 +21,14 @@ from radflow_ros.io.writers.recording_file import write_recording
 from radflow_ros.simulation.clips import steady
 from radflow_ros.training import job
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.comparison import verdict
 from radflow_ros.training.data.ground_truth import dsec_windows, mvsec_windows
-from radflow_ros.training.data.mixture import Data
+from radflow_ros.training.data.mixture import Mixture
 from radflow_ros.training.data.recorded import recorded_windows
-from radflow_ros.training.data.samples import Labels, flipped, sample
+from radflow_ros.training.data.samples import Labels, flipped, to_sample
 from radflow_ros.training.data.simulated import simulated_window
-from radflow_ros.training.data.windows import LABELS, Window, label_places
+from radflow_ros.training.data.windows import LABEL_SHAPE, TrainingWindow, label_positions
 from radflow_ros.training.losses.supervised import supervised_losses
-from radflow_ros.training.networks.estimate import Estimate
+from radflow_ros.training.networks.interface import Estimate
 from radflow_ros.training.recipe import DsecFolders, MvsecFiles, RecordingFile, load_recipe
 
 SIZE, SHIFT = (128, 96), (60.0, -30.0)
@@ -77,7 +76,7 @@ def test_mvsec_gives_labelled_windows_of_one_and_four_frames(mvsec, events):
 def test_dsec_truth_moves_to_raw_pixels_at_the_windows_end(dsec):
     quarter, whole, *others = dsec_windows(dsec, [1, 4], most=10)
     assert (quarter.span_ns, whole.span_ns, len(others)) == (25e6, 100e6, 2)
-    end = label_places(SIZE) - np.subtract(SIZE, 1) / 2
+    end = label_positions(SIZE) - np.subtract(SIZE, 1) / 2
     expected, found = end - (end - [5 / 1.25, 0]) / 1.1, whole.truth[:2].transpose(1, 2, 0) * SIZE
     assert np.isfinite(found).mean() > 0.5
     assert np.nanmax(np.abs(found - expected)) < 0.1
@@ -85,8 +84,8 @@ def test_dsec_truth_moves_to_raw_pixels_at_the_windows_end(dsec):
 
 
 def test_places_without_truth_give_no_gradient(mvsec):
-    one = sample(next(mvsec_windows(mvsec, [4], most=1)), Grid())
-    fields = torch.full((1, 6, *LABELS), 0.01, requires_grad=True)
+    one = to_sample(next(mvsec_windows(mvsec, [4], most=1)), Grid())
+    fields = torch.full((1, 6, *LABEL_SHAPE), 0.01, requires_grad=True)
     labels = Labels(*(field[None] for field in one.target))
     sum(supervised_losses(Estimate(*fields.split([2, 2, 1, 1], 1)), labels, torch.ones(1, 2)).values()).backward()
     assert not fields.grad[:, :, :28].any()
@@ -140,14 +139,14 @@ def test_too_short_a_recording_is_refused(tmp_path, events):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_crop_keeps_events_frames_and_truth_together(seed):
     x, y = pixel_grid(SIZE).reshape(-1, 2).T
-    truth = np.tile((label_places(SIZE) / SIZE).transpose(2, 0, 1), (2, 1, 1))  # Each place holds its own position.
+    truth = np.tile((label_positions(SIZE) / SIZE).transpose(2, 0, 1), (2, 1, 1))  # Each place holds its own position.
     frame = Frame(0, x.reshape(96, 128).astype(np.uint8))
-    crop = Window(Events.of(x.astype(int), x, y, x), SIZE, 1000, truth, (frame, frame)).cropped(
+    crop = TrainingWindow(Events.of(x.astype(int), x, y, x), SIZE, 1000, truth, (frame, frame)).cropped(
         np.random.default_rng(seed)
     )
     assert len(crop.events) == crop.size[0] * crop.size[1] < len(x)
     assert np.array_equal(crop.frames[0].image[crop.events.y, crop.events.x], crop.events.t)
-    assert np.allclose(crop.truth[0] * crop.size[0], label_places(crop.size)[..., 0] + crop.events.t[0], atol=1)
+    assert np.allclose(crop.truth[0] * crop.size[0], label_positions(crop.size)[..., 0] + crop.events.t[0], atol=1)
 
 
 @pytest.mark.parametrize("grid", [Grid(), CartesianGrid(64, 80)])
@@ -156,7 +155,7 @@ def test_a_flipped_sample_is_that_of_the_flipped_events(grid, across, down):
     window = simulated_window(steady((64, 48), 0.1, SHIFT))
     x, y = window.events.x, window.events.y
     mirrored = replace(window, events=replace(window.events, x=63 - x if across else x, y=47 - y if down else y))
-    found, expected = flipped(sample(window, grid), grid, across, down), sample(mirrored, grid)
+    found, expected = flipped(to_sample(window, grid), grid, across, down), to_sample(mirrored, grid)
     assert np.allclose(found.voxel, expected.voxel, atol=2e-3)
     assert torch.allclose(found.target.weight, expected.target.weight, atol=1e-4)
     assert found.target.flow[:, 0, 0].sign().tolist() == [-1 if across else 1, 1 if down else -1]
@@ -165,10 +164,10 @@ def test_a_flipped_sample_is_that_of_the_flipped_events(grid, across, down):
 def test_sets_are_mixed_by_their_chances(tmp_path, mvsec, dsec):
     stored = {}
     for name, side in (("mvsec", 10), ("dsec", 20)):
-        Window(Events.empty(), (side, side), 1000).save(tmp_path / f"{name}.npz")
+        TrainingWindow(Events.empty(), (side, side), 1000).save(tmp_path / f"{name}.npz")
         stored[name] = [tmp_path / f"{name}.npz"]
     recipe = load_recipe("finetune", mix={"mvsec": 3, "dsec": 1}, mvsec=[mvsec], dsec=[dsec], pool=400, crop=0)
-    sides = [window.size[0] for window in Data(recipe, stored).windows(0, np.random.default_rng(0))]
+    sides = [window.size[0] for window in Mixture(recipe, stored).windows(0, np.random.default_rng(0))]
     assert 270 < sides.count(10) < 330
 
 
@@ -203,21 +202,3 @@ def test_adapt_says_plainly_when_it_made_things_worse(short, mvsec, capsys):
     assert page.count("<img") > 5
     assert figures["before"]["fwl"] > 1.1
     assert figures["after"]["camera"] > figures["before"]["camera"]
-
-
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        ({}, "no better"),
-        ({"fwl": 2.1}, "is better"),
-        ({"fwl": 1.9}, "WORSE"),
-        ({"fwl": float("nan")}, "WORSE"),
-        ({"objects": 0.25}, "WORSE: its error"),
-        ({"fwl": 3, "false_motion": 0.1}, "noise and flicker"),
-        ({"fwl": 3, "error_over_sigma": 2}, "sigma"),
-        ({"fwl": 2.2, "objects": 0.25}, "better on your recording, but WORSE on simulated scenes"),
-    ],
-)
-def test_the_verdict(change, words):
-    before = {"fwl": 2, "rsat": 0.8, "objects": 0.2, "false_motion": 0.01, "error_over_sigma": 1}
-    assert words in verdict(before, before | change)

@@ -18,36 +18,36 @@ from radflow_ros.events.batch import Events, Size
 from radflow_ros.flow.grid import Floats
 from radflow_ros.io.readers.formats import open_events
 from radflow_ros.io.recording import Recording
-from radflow_ros.training.data.windows import LABELS, Window, prepared
+from radflow_ros.training.data.windows import LABEL_SHAPE, TrainingWindow, prepared
 from radflow_ros.training.recipe import DsecFolders, MvsecFiles
 
-WHOLE_SENSOR = Preset("training", hood_row=193)  # but for the car's hood, outdoors
+WHOLE_SENSOR = Preset("training", hood_row=193)  # Outdoors, the car's hood is still left out.
 Item = TypeVar("Item")
 
 
-def mvsec_windows(files: MvsecFiles, intervals: Sequence[int], most: int) -> Iterator[Window]:
+def mvsec_windows(files: MvsecFiles, intervals: Sequence[int], most: int) -> Iterator[TrainingWindow]:
     """`intervals` are in grey frames."""
     for dt in intervals:
         with MvsecSequence(Path(files.data), Path(files.truth), dt, WHOLE_SENSOR, whole=True) as sequence:
-            sequence.spans = _spread(sequence.spans, max(most // len(intervals), 1))
+            sequence.spans = _evenly_picked(sequence.spans, max(most // len(intervals), 1))
             yield from _labelled(sequence.recording, sequence.intervals(), pixel_grid(sequence.size))
 
 
-def dsec_windows(folders: DsecFolders, intervals: Sequence[int], most: int) -> Iterator[Window]:
+def dsec_windows(folders: DsecFolders, intervals: Sequence[int], most: int) -> Iterator[TrainingWindow]:
     """`intervals` are in quarters of the ground truth's 100 ms, which is about MVSEC's four frames."""
     for sequence in training_sequences(Path(folders.events), Path(folders.flow) if folders.flow else None):
         rectification = sequence.rectification()
-        sequence = replace(sequence, spans=_spread(sequence.spans, max(most // len(intervals), 1)))
+        sequence = replace(sequence, spans=_evenly_picked(sequence.spans, max(most // len(intervals), 1)))
         with open_events(sequence.events, size=rectification.size) as recording:
             for window in _labelled(recording, sequence.intervals(recording.size), rectification.raw):
                 yield from (window.shortened(min(quarters / 4, 1)) for quarters in intervals)
 
 
-def _spread(items: list[Item], most: int) -> list[Item]:
+def _evenly_picked(items: list[Item], most: int) -> list[Item]:
     return items if len(items) <= most else [items[i * len(items) // most] for i in range(most)]
 
 
-def _labelled(recording: Recording, intervals: Iterable[Interval], raw: Floats) -> Iterator[Window]:
+def _labelled(recording: Recording, intervals: Iterable[Interval], raw: Floats) -> Iterator[TrainingWindow]:
     """`raw` is where each pixel of the ground truth lies on the sensor."""
     size, ahead = recording.size, list[Events]()
     batches = (events for events, _ in segments(recording, size))
@@ -56,21 +56,21 @@ def _labelled(recording: Recording, intervals: Iterable[Interval], raw: Floats) 
             ahead = [part for part in (*ahead, batch) if part.t[-1] >= interval.start_ns]
         events = Events.joined(ahead)
         window = prepared(events[events.t.argsort(kind="stable")], size, interval.start_ns, interval.end_ns)
-        truth = _at_end(interval, raw, size)
+        truth = _truth_at_end(interval, raw, size)
         if len(window.events) and np.isfinite(truth).any():
             yield replace(window, truth=truth)
 
 
-def _at_end(interval: Interval, raw: Floats, size: Size) -> Floats:
-    """The data sets give each displacement where it starts; a network gives it where it ends."""
+def _truth_at_end(interval: Interval, raw: Floats, size: Size) -> Floats:
+    """The data sets store a displacement at its starting pixel, and a network gives it at the pixel where it ends."""
     arrival = pixel_grid(size) + interval.displacement
     corner = np.subtract(size, 1)
     seen = ((arrival >= 0) & (arrival <= corner) & (raw > 0) & (raw < corner)).all(axis=2) & interval.valid
     end = sampled(raw, arrival.astype(np.float32))[seen]
-    column, row = ((end + 0.5) / size * LABELS[::-1]).astype(int).T
-    cell, cells = row * LABELS[1] + column, LABELS[0] * LABELS[1]
+    column, row = ((end + 0.5) / size * LABEL_SHAPE[::-1]).astype(int).T
+    cell, cells = row * LABEL_SHAPE[1] + column, LABEL_SHAPE[0] * LABEL_SHAPE[1]
     counts = np.bincount(cell, minlength=cells)
     motion = [
         np.bincount(cell, part, cells) / np.where(counts, counts, np.nan) for part in ((end - raw[seen]) / size).T
     ]
-    return np.array(2 * motion, np.float32).reshape(4, *LABELS)
+    return np.array(2 * motion, np.float32).reshape(4, *LABEL_SHAPE)

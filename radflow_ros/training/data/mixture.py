@@ -10,15 +10,15 @@ from numpy.random import Generator
 from radflow_ros.errors import RadflowError
 from radflow_ros.simulation.random_scenes import random_clip
 from radflow_ros.training.data.simulated import simulated_window
-from radflow_ros.training.data.windows import Window
+from radflow_ros.training.data.windows import TrainingWindow
 from radflow_ros.training.recipe import Recipe
 
 FILE_SOURCES = ("recordings", "mvsec", "dsec")
-SHORTEST = 0.6  # of a stored window, which is cut to a random length
+SHORTEST = 0.6  # A stored window is cut to a random length, of at least this share.
 
 
 def chances(recipe: Recipe) -> dict[str, float]:
-    """Of each source that there is anything to draw from."""
+    """The probability of each source. A source for which no files are given is left out."""
     shares = recipe.mix.model_dump()
     for name in FILE_SOURCES:
         if getattr(recipe, name) and not shares[name]:
@@ -34,19 +34,19 @@ def chances(recipe: Recipe) -> dict[str, float]:
     return {name: share / total for name, share in shares.items() if share}
 
 
-class Data:
+class Mixture:
     def __init__(self, recipe: Recipe, stored: dict[str, list[Path]]) -> None:
         """`stored` are the windows that were cut from files, by source."""
         self._recipe, self._stored, self._chances = recipe, stored, chances(recipe)
 
-    def windows(self, pool: int, rng: Generator) -> Iterator[Window]:
-        """Those of pool number `pool`."""
+    def windows(self, pool: int, rng: Generator) -> Iterator[TrainingWindow]:
+        """The windows of the pool with this number."""
         recipe, names = self._recipe, list(self._chances)
         for number in range(pool * recipe.pool, (pool + 1) * recipe.pool):
             source = names[0] if len(names) == 1 else rng.choice(names, p=list(self._chances.values()))
             if source in FILE_SOURCES:
                 paths = self._stored[source]
-                window = Window.load(paths[rng.integers(len(paths))]).shortened(rng.uniform(SHORTEST, 1))
+                window = TrainingWindow.load(paths[rng.integers(len(paths))]).shortened(rng.uniform(SHORTEST, 1))
                 yield window.cropped(rng) if rng.random() < recipe.crop else window
             else:
                 labelled = source == "simulation"

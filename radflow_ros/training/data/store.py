@@ -1,4 +1,4 @@
-"""The windows that a run cuts from files. They wait on disk, so memory does not grow with the recordings."""
+"""The windows that a run cuts from files. They are kept on disk, so memory does not grow with the recordings."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from radflow_ros.io.writers.atomic import replacing
 from radflow_ros.training.data.ground_truth import dsec_windows, mvsec_windows
 from radflow_ros.training.data.mixture import FILE_SOURCES
 from radflow_ros.training.data.recorded import recorded_windows
-from radflow_ros.training.data.windows import Window
+from radflow_ros.training.data.windows import TrainingWindow
 from radflow_ros.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ FOLDER = ".radflow-windows"
 
 
 def stored_windows(recipe: Recipe, out: Path, resuming: bool) -> dict[str, list[Path]]:
-    """By source, and HELD_OUT."""
+    """The windows' files, for each source and for HELD_OUT. A resumed run reuses them."""
     folder = out / FOLDER
     if not any(getattr(recipe, source) for source in FILE_SOURCES):
         return {}
@@ -58,7 +58,7 @@ def _fill(folder: Path, recipe: Recipe) -> None:
         scratch.write_text(json.dumps(counts))
 
 
-def _cut(recipe: Recipe) -> Iterator[tuple[str, Window]]:
+def _cut(recipe: Recipe) -> Iterator[tuple[str, TrainingWindow]]:
     most = recipe.windows_per_file
     for file in recipe.recordings:
         log.info("reading %s", file.path)

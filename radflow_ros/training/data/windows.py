@@ -1,4 +1,4 @@
-"""A window of events, with whatever else is known of it."""
+"""A window of events, with any ground truth and grey frames that belong to it."""
 
 from __future__ import annotations
 
@@ -16,27 +16,27 @@ from radflow_ros.flow.grid import Floats
 from radflow_ros.io.readers.frames import Frame
 from radflow_ros.settings import Settings
 
-LABELS = (64, 80)  # rows and columns at which the truth is taken
-SMALLEST_CROP = 0.7  # of each side
+LABEL_SHAPE = (64, 80)  # rows and columns of the ground truth
+SMALLEST_CROP = 0.7  # a fraction of each side
 
 
 @dataclass(frozen=True)
-class Window:
+class TrainingWindow:
     """Its clock runs from 0 to `span_ns`. The events are thinned and without hot pixels, as the estimator's are."""
 
     events: Events
     size: Size
     span_ns: int
-    truth: Floats | None = None  # (4, *LABELS): `Estimate`'s motion, then its flow; NaN where unknown
+    truth: Floats | None = None  # (4, *LABEL_SHAPE): `Estimate`'s motion, then its flow; NaN where unknown
     frames: tuple[Frame, ...] = ()  # none or two
-    noisy: NDArray[np.bool_] | None = None  # (height, width): pixels that a network sees, but is not judged on
-    places: Floats | None = None  # (*LABELS, 2): the pixels at which the truth holds, if not at `label_places`
+    noisy: NDArray[np.bool_] | None = None  # (height, width): pixels that the losses ignore
+    positions: Floats | None = None  # (*LABEL_SHAPE, 2): the truth's pixel coordinates; by default `label_positions`
 
     def since(self, t_ns: float) -> Events:
         return self.events[int(self.events.t.searchsorted(t_ns)) :]
 
-    def cropped(self, rng: Generator) -> Window:
-        """A few sizes only, since each needs its own voxeliser and warp."""
+    def cropped(self, rng: Generator) -> TrainingWindow:
+        """A random crop. It has one of only a few sizes, since each size needs its own voxeliser and warp."""
         share = rng.choice(np.linspace(SMALLEST_CROP, 1, 3, endpoint=False))
         width, height = (max(round(share * side), 1) for side in self.size)
         left, top = (
@@ -48,18 +48,21 @@ class Window:
         frames = tuple(Frame(t_ns, image[box]) for t_ns, image in self.frames)
         truth, noisy = self.truth, None if self.noisy is None else self.noisy[box]
         if truth is not None:
-            x, y = np.add(label_places((width, height)), (left + 0.5, top + 0.5)).transpose(2, 0, 1)
-            rows, columns = (y * LABELS[0] / self.size[1]).astype(int), (x * LABELS[1] / self.size[0]).astype(int)
+            x, y = np.add(label_positions((width, height)), (left + 0.5, top + 0.5)).transpose(2, 0, 1)
+            rows, columns = (
+                (y * LABEL_SHAPE[0] / self.size[1]).astype(int),
+                (x * LABEL_SHAPE[1] / self.size[0]).astype(int),
+            )
             truth = truth[:, rows, columns] * np.tile(np.divide(self.size, (width, height)), 2)[:, None, None]
-        return Window(events, (width, height), self.span_ns, truth, frames, noisy)
+        return TrainingWindow(events, (width, height), self.span_ns, truth, frames, noisy)
 
-    def shortened(self, share: float) -> Window:
-        """Its newest part. The truth is taken to be steady."""
+    def shortened(self, share: float) -> TrainingWindow:
+        """Keeps the last `share` of the window. The truth is scaled as if the velocity were constant."""
         start_ns = int((1 - share) * self.span_ns)
         events, truth = self.since(start_ns), None if self.truth is None else self.truth * share
         frames = tuple(Frame(t_ns - start_ns, image) for t_ns, image in self.frames)
         events = replace(events, t=events.t - start_ns)
-        return Window(events, self.size, self.span_ns - start_ns, truth, frames, self.noisy)
+        return TrainingWindow(events, self.size, self.span_ns - start_ns, truth, frames, self.noisy)
 
     def save(self, path: Path) -> None:
         arrays = {**vars(self.events), "size": self.size, "span_ns": self.span_ns}
@@ -68,7 +71,7 @@ class Window:
         np.savez(path, **{name: array for name, array in arrays.items() if array is not None})
 
     @classmethod
-    def load(cls, path: Path) -> Window:
+    def load(cls, path: Path) -> TrainingWindow:
         with np.load(path) as file:
             frames = tuple(map(Frame, file["frame_ns"].tolist(), file["images"]))
             events = Events(*(file[name] for name in "txyp"))
@@ -78,15 +81,15 @@ class Window:
             return cls(events, (width, height), int(file["span_ns"]), file.get("truth"), frames, noisy)
 
 
-def label_places(size: Size) -> np.ndarray:
-    """(*LABELS, 2): x and y in pixels."""
-    axes = [(np.arange(count) + 0.5) * side / count - 0.5 for count, side in zip(LABELS[::-1], size, strict=True)]
+def label_positions(size: Size) -> np.ndarray:
+    """(*LABEL_SHAPE, 2): each cell's centre, as x and y in pixels."""
+    axes = [(np.arange(count) + 0.5) * side / count - 0.5 for count, side in zip(LABEL_SHAPE[::-1], size, strict=True)]
     return np.stack(np.meshgrid(*axes), axis=-1)
 
 
-def prepared(events: Events, size: Size, start_ns: int, end_ns: int) -> Window:
-    """Of events in time order, as the estimator would prepare them."""
+def prepared(events: Events, size: Size, start_ns: int, end_ns: int) -> TrainingWindow:
+    """Cuts a window from events in time order, and filters it as the estimator does."""
     buffer = RingBuffer(len(events) + 1)
     buffer.append(events)
     events = HotPixelFilter(size)(buffer.window(start_ns, end_ns, Settings.max_window_events))
-    return Window(replace(events, t=events.t - start_ns), size, end_ns - start_ns)
+    return TrainingWindow(replace(events, t=events.t - start_ns), size, end_ns - start_ns)

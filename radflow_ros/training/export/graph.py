@@ -20,17 +20,17 @@ from radflow_ros.flow.grid import Grid
 from radflow_ros.flow.model.file import INPUTS, MOMENTS, OUTPUTS, ModelInfo, fp16_twin
 from radflow_ros.io.writers.atomic import replacing
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.export.half import in_half_precision
-from radflow_ros.training.networks.estimate import Inputs, Network
+from radflow_ros.training.export.fp16 import in_half_precision
+from radflow_ros.training.networks.interface import Inputs, Network
 from radflow_ros.training.networks.refiner.network import has_warp_kernel
 
 OPSET = 18  # ONNX Runtime has run it since 1.14.
-FINE = Grid(rings=192, sectors=512)
-PRIVATE_KEYS = ("recordings", "mvsec", "dsec")  # of a recipe: a model that is passed on should not name one's files
+FINE_GRID = Grid(rings=192, sectors=512)
+PRIVATE_KEYS = ("recordings", "mvsec", "dsec")  # recipe keys that name the user's files, which a shared model must not
 
 
-class Iteration(nn.Module):
-    """The network, with the model file's outputs and then, if `flow/warp.py` can give them, the warped moments."""
+class ExportedNetwork(nn.Module):
+    """Returns the model file's outputs. Where the CPU's warp kernel applies, the warped moments follow them."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class Iteration(nn.Module):
         network = self.network
         moments = [network.warp(voxel, prior, extent)] if has_warp_kernel(network) else []
         estimate = network(Inputs(voxel, prior, extent, *moments))
-        return estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.trust.sigmoid(), *moments
+        return estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.confidence_logit.sigmoid(), *moments
 
 
 def export(checkpoint: Checkpoint, path: Path) -> None:
@@ -59,11 +59,11 @@ def export(checkpoint: Checkpoint, path: Path) -> None:
 
 
 def on_fine_grid(checkpoint: Checkpoint) -> Checkpoint:
-    """The weights of `least-squares` see only what was measured, so they serve a finer voxel as they are."""
+    """The layers of `least-squares` see only its motion features, so the same weights work on a finer voxel."""
     architecture = checkpoint.architecture
     if architecture.name != "least-squares" or not isinstance(architecture.grid, Grid):
         raise RadflowError("--grid is for `least-squares` on a log-polar grid: leave it out; `large` has the fine one")
-    grid = replace(architecture.grid, rings=FINE.rings, sectors=FINE.sectors)
+    grid = replace(architecture.grid, rings=FINE_GRID.rings, sectors=FINE_GRID.sectors)
     return replace(checkpoint, architecture=replace(architecture, grid=grid))
 
 
@@ -75,16 +75,16 @@ def _without_paths(run: dict[str, Any]) -> dict[str, Any]:
 def _traced(checkpoint: Checkpoint) -> onnx.ModelProto:
     network, architecture = checkpoint.network(), checkpoint.architecture
     example = torch.zeros(1, *architecture.voxel_grid.shape), torch.zeros(1, 2, *network.field), torch.ones(1, 2)
-    passing = [MOMENTS] if has_warp_kernel(network) else []
-    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
-        logging.getLogger(chatty).setLevel(logging.ERROR)
+    internal = [MOMENTS] if has_warp_kernel(network) else []
+    for library in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         program = torch.onnx.export(
-            Iteration(network).eval(),
+            ExportedNetwork(network).eval(),
             example,
             input_names=INPUTS,
-            output_names=[*OUTPUTS, *passing],
+            output_names=[*OUTPUTS, *internal],
             opset_version=OPSET,
             optimize=False,
             verbose=False,
@@ -93,7 +93,7 @@ def _traced(checkpoint: Checkpoint) -> onnx.ModelProto:
     _simplify(program.model)
     model: onnx.ModelProto = program.model_proto
     graph = model.graph
-    for _ in passing:
+    for _ in internal:  # It was an output only so that it would get its name.
         graph.value_info.append(graph.output.pop())
     for unread in [value for value in graph.input if value.name not in network.INPUTS]:
         graph.input.remove(unread)
@@ -101,7 +101,7 @@ def _traced(checkpoint: Checkpoint) -> onnx.ModelProto:
 
 
 def _simplify(model: onnx_ir.Model) -> None:
-    """The exporter's own steps, without its rewriting, whose time grows with the square of the graph's slices."""
+    """The exporter's optimisation, but without its rewrite rules, which take quadratic time in the number of slices."""
     optimizer.inline(model)
     optimizer.fold_constants(model, onnx_shape_inference=True)
     onnx_ir.passes.Sequential(

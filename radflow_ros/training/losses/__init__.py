@@ -1,1 +1,1 @@
-"""What training minimises. Each term has one value a sample."""
+"""The loss terms. Each has one value a sample, and is named as in a recipe's `loss`."""

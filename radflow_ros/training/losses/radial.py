@@ -1,4 +1,4 @@
-"""Radial consistency: the paper's Eq 10 to 12, read as docs/method.md says."""
+"""The radial-consistency paper's loss, its Eq 10 to 12. docs/method.md says where we depart from it."""
 
 from __future__ import annotations
 
@@ -7,20 +7,21 @@ from torch import Tensor
 
 from radflow_ros.flow.grid import Grid
 from radflow_ros.training.losses.alignment import coherence, energies
-from radflow_ros.training.losses.supervised import lengths
-from radflow_ros.training.networks.estimate import Estimate
+from radflow_ros.training.losses.common import magnitude
 from radflow_ros.training.networks.filters import resized
+from radflow_ros.training.networks.interface import Estimate
 from radflow_ros.training.networks.polar import Tessellation
-from radflow_ros.training.recipe import Radial
+from radflow_ros.training.recipe import RadialSettings
 
-FORWARD_SHARE = 0.5  # of a sector's error, which the way out gets even where the way back is better: it is what ships
-BACKWARD_SIZE = 0.1  # the cost of the backward flow's length, against that of the closure's residual
+# Only the forward flow is exported, so its error always has this weight, even where the backward flows do better.
+FORWARD_SHARE = 0.5
+BACKWARD_PENALTY = 0.1  # the weight of the backward head's magnitude, relative to the closure's residual
 
 
 class RadialLoss:
     """For one batch. `levels` are the `pyramid` of `bins`."""
 
-    def __init__(self, bins: Tensor, levels: list[Tensor], extent: Tensor, settings: Radial) -> None:
+    def __init__(self, bins: Tensor, levels: list[Tensor], extent: Tensor, settings: RadialSettings) -> None:
         grid = Grid(settings.rings, settings.sectors)
         self._levels, self._extent = levels, extent
         self._sectors = [Tessellation(level.shape[2:], extent, grid) for level in levels]
@@ -31,16 +32,16 @@ class RadialLoss:
     def __call__(self, estimate: Estimate) -> dict[str, Tensor]:
         errors, terms = self.errors(estimate.motion, estimate.flow), {}
         if cycle := estimate.cycle:
-            way_back = cycle.scaling + cycle.rotation + cycle.backward
-            better = torch.minimum(errors, self.errors(way_back, backwards=True))
+            reverse = cycle.scaling + cycle.rotation + cycle.backward
+            better = torch.minimum(errors, self.errors(reverse, backwards=True))
             errors = FORWARD_SHARE * errors + (1 - FORWARD_SHARE) * better
-            open_by, backward = (lengths(field, self._extent) for field in (estimate.motion + way_back, cycle.backward))
-            residual = resized(open_by + BACKWARD_SIZE * backward, self._levels[-1].shape[2:])
+            gap, backward = (magnitude(field, self._extent) for field in (estimate.motion + reverse, cycle.backward))
+            residual = resized(gap + BACKWARD_PENALTY * backward, self._levels[-1].shape[2:])
             terms["closure"] = self._weighted(self._sectors[-1].means(residual))
         return {"radial": self._weighted(errors), **terms}
 
     def errors(self, motion: Tensor, flow: Tensor | None = None, backwards: bool = False) -> Tensor:
-        """ε of each sector, as a mean over scales. Reversing time also inverts polarity, which ε does not notice."""
+        """Each sector's ε, averaged over the scales. Reversing time also inverts polarity, but ε ignores the sign."""
         errors = [
             1 - coherence(sectors.sums(energies(level.flip(1) if backwards else level, motion, flow)))
             for level, sectors in zip(self._levels, self._sectors, strict=True)

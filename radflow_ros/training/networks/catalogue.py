@@ -1,42 +1,41 @@
-"""Networks by name."""
+"""The networks by name, and the settings that each accepts."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.flow.grid import AnyGrid, CartesianGrid, Grid
-from radflow_ros.training.networks.estimate import Network
+from radflow_ros.training.networks.interface import Network
 from radflow_ros.training.networks.least_squares.network import LeastSquares
 from radflow_ros.training.networks.least_squares.tables import SECTOR_STRIDES
 from radflow_ros.training.networks.papers.pwc import IrrPwc, Pwc
 from radflow_ros.training.networks.papers.radial_swin import RadialSwin
 from radflow_ros.training.networks.papers.raft import Raft
-from radflow_ros.training.networks.refiner.network import SIZES, Refiner
+from radflow_ros.training.networks.refiner.network import VARIANTS, Refiner
 
-# Each with the grid that it reads unless told otherwise.
-NETWORKS: dict[str, tuple[Callable[[Architecture], Network], AnyGrid]] = {
-    **{name: (Refiner, size.grid) for name, size in SIZES.items()},
-    "least-squares": (LeastSquares, Grid()),
-    "radial-swin": (RadialSwin, Grid(rings=32, sectors=48)),
-    "pwc": (Pwc, CartesianGrid()),
-    "irr-pwc": (IrrPwc, CartesianGrid()),
-    "raft": (Raft, CartesianGrid()),
+# Each network's name, and its default grid.
+NETWORKS: dict[str, AnyGrid] = {
+    **{name: variant.grid for name, variant in VARIANTS.items()},
+    "least-squares": Grid(),
+    "radial-swin": Grid(rings=32, sectors=48),
+    "pwc": CartesianGrid(),
+    "irr-pwc": CartesianGrid(),
+    "raft": CartesianGrid(),
 }
 DEFAULT = "small"
 MAX_WIDTH, MAX_ITERATIONS, MAX_BINS, MAX_CELLS = 4, 64, 33, 2**20
-MAX_SWIN_CELLS = 96 * 256  # Its attention grows with their square.
+MAX_SWIN_CELLS = 96 * 256  # The cost of its attention grows with the square of this.
 
 
-def own_name(name: str) -> str:
+def canonical_name(name: str) -> str:
     return DEFAULT if name == "default" else name
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """All that is needed, besides the weights, to build a network again. config/default.yaml explains the fields."""
+    """What it takes to rebuild a network, besides its weights. config/default.yaml explains the fields."""
 
     name: str = DEFAULT
     width: float = 1.0
@@ -45,38 +44,52 @@ class Architecture:
     iterations: int = 12
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "name", own_name(self.name))
+        object.__setattr__(self, "name", canonical_name(self.name))
         if self.name not in NETWORKS:
             raise RadflowError(f"there is no network {self.name!r}: choose from {', '.join(NETWORKS)}")
-        object.__setattr__(self, "grid", self.voxel_grid)  # What is stored must not depend on a later default.
-        for key, holds, demand in self._demands():
-            if not holds:
-                raise RadflowError(f"network.{key} of {self.name} must {demand}")
+        object.__setattr__(self, "grid", self.voxel_grid)  # A checkpoint stores the grid, in case the default changes.
+        for key, is_met, requirement in self._requirements():
+            if not is_met:
+                raise RadflowError(f"network.{key} of {self.name} must {requirement}")
 
     @property
     def voxel_grid(self) -> AnyGrid:
-        return self.grid or NETWORKS[self.name][1]
+        return self.grid or NETWORKS[self.name]
 
     def build(self) -> Network:
-        return NETWORKS[self.name][0](self)
+        grid, width, cycle_heads = self.voxel_grid, self.width, self.heads == 4
+        match self.name:
+            case "least-squares":
+                return LeastSquares(grid, width, cycle_heads)
+            case "radial-swin":
+                assert isinstance(grid, Grid)
+                return RadialSwin(grid, width, self.iterations, cycle_heads)
+            case "pwc":
+                return Pwc(grid, width)
+            case "irr-pwc":
+                return IrrPwc(grid, width)
+            case "raft":
+                return Raft(grid, width, self.iterations)
+        return Refiner(VARIANTS[self.name], grid, width, cycle_heads)
 
-    def _demands(self) -> list[tuple[str, bool, str]]:
-        grid, own = self.voxel_grid, NETWORKS[self.name][1]
+    def _requirements(self) -> list[tuple[str, bool, str]]:
+        """For each: the recipe's key, whether it is met, and its wording."""
+        grid = self.voxel_grid
         bins, rows, columns = grid.shape
         most = MAX_SWIN_CELLS if self.name == "radial-swin" else MAX_CELLS
-        demands = [
+        common = [
             ("width", 0 < self.width <= MAX_WIDTH, f"be above 0 and at most {MAX_WIDTH}"),
             ("iterations", 1 <= self.iterations <= MAX_ITERATIONS, f"be 1 to {MAX_ITERATIONS}"),
             ("grid.bins", 4 <= bins <= MAX_BINS, f"be 4 to {MAX_BINS}"),
             ("grid", min(rows, columns) >= 2 and rows * columns <= most, f"have 2×2 to {most:,} cells"),
         ]
         if isinstance(grid, Grid):
-            demands += [("grid.r0", grid.r0 > 0, "be above 0"), ("grid.sectors", columns % 2 == 0, "be even")]
-        if self.name in (*SIZES, "least-squares"):
-            enough = isinstance(grid, CartesianGrid) or columns >= SECTOR_STRIDES[-1]
-            return [*demands, ("grid.sectors", enough, f"be at least {SECTOR_STRIDES[-1]}")]
-        if isinstance(own, Grid):
-            fits = isinstance(grid, Grid) and (rows <= 8 or rows % 4 == columns % 4 == 0)
-            return [*demands, ("grid", fits, "have rings and sectors that are multiples of 4")]
-        fits = isinstance(grid, CartesianGrid) and min(rows, columns) >= 64
-        return [*demands, ("grid", fits, "have at least 64 rows and 64 columns")]
+            common += [("grid.r0", grid.r0 > 0, "be above 0"), ("grid.sectors", columns % 2 == 0, "be even")]
+        if self.name in (*VARIANTS, "least-squares"):
+            is_met = isinstance(grid, CartesianGrid) or columns >= SECTOR_STRIDES[-1]
+            return [*common, ("grid.sectors", is_met, f"be at least {SECTOR_STRIDES[-1]}")]
+        if self.name == "radial-swin":
+            is_met = isinstance(grid, Grid) and (rows <= 8 or rows % 4 == columns % 4 == 0)
+            return [*common, ("grid", is_met, "have rings and sectors that are multiples of 4")]
+        is_met = isinstance(grid, CartesianGrid) and min(rows, columns) >= 64
+        return [*common, ("grid", is_met, "have at least 64 rows and 64 columns")]

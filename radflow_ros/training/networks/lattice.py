@@ -1,4 +1,4 @@
-"""The grids that networks and losses share. Each covers the sensor evenly, whatever its size."""
+"""Resolutions that networks and losses share, as (rows, columns). Each covers the whole sensor, whatever its size."""
 
-LATTICE = (128, 160)  # rows and columns at which events are read
-FIELD = (32, 40)  # those of the prior, unless a network has its own
+LATTICE = (128, 160)  # of the warped events
+FIELD = (32, 40)  # of the prior, unless a network sets its own

@@ -1,4 +1,7 @@
-"""Between the log-polar grid and the sensor. Places are (batch, 2, rows, columns): x and y from its centre in r_max."""
+"""Conversions between the log-polar grid and the image.
+
+Positions are (batch, 2, rows, columns): x and y from the sensor's centre, in r_max.
+"""
 
 from __future__ import annotations
 
@@ -12,20 +15,20 @@ from torch.nn import functional
 from radflow_ros.flow.grid import ARCTAN, Grid
 from radflow_ros.training.networks.filters import cell_centres
 
-SECTORS = Grid(rings=8, sectors=12)  # the paper's tessellation
+PAPER_GRID = Grid(rings=8, sectors=12)  # the radial-consistency paper's tessellation
 
 
 def wrapped(images: Tensor, margin: int = 1) -> Tensor:
-    """With the sectors from across the seam at θ = ±π on either side."""
+    """Pads the sectors circularly, across the seam at θ = ±π."""
     return torch.cat([images[..., -margin:], images, images[..., :margin]], dim=-1)
 
 
-def field_places(shape: Sequence[int], extent: Tensor) -> Tensor:
+def field_positions(shape: Sequence[int], extent: Tensor) -> Tensor:
     return cell_centres(shape, extent.device) * extent[:, :, None, None]
 
 
-def ring_and_angle(places: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
-    x, y = places.unbind(dim=1)
+def ring_and_angle(positions: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
+    x, y = positions.unbind(dim=1)
     x = torch.where(x.abs() < 1e-7, 1e-7, x)
     ring = torch.log(1 + torch.sqrt(x * x + y * y) / grid.r0) * grid.rings_per_rho
     # ONNX has no atan2, and its Atan does not run on CUDA.
@@ -37,9 +40,9 @@ def ring_and_angle(places: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
     return ring, torch.where(y < 0, -angle, angle)
 
 
-def read_polar(images: Tensor, places: Tensor, grid: Grid) -> Tensor:
+def sample_polar(images: Tensor, positions: Tensor, grid: Grid) -> Tensor:
     """`images` are (batch, channels, rings, sectors)."""
-    ring, angle = ring_and_angle(places, grid)
+    ring, angle = ring_and_angle(positions, grid)
     cells = torch.stack([angle * (2 * grid.sectors_per_radian / (grid.sectors + 2)), ring * 2 / grid.rings - 1], -1)
     return functional.grid_sample(wrapped(images), cells, padding_mode="border", align_corners=False)
 
@@ -52,16 +55,16 @@ def sector_centres(grid: Grid) -> tuple[Tensor, Tensor]:
 
 
 def quarter_turn(vectors: Tensor) -> Tensor:
-    """From outwards to the direction in which θ grows."""
+    """Rotates by 90° towards growing θ, so a radial direction becomes the angular one."""
     return torch.stack([-vectors[..., 1, :, :], vectors[..., 0, :, :]], dim=-3)
 
 
 class Tessellation:
-    """The sector that each cell of a field lies in, for a batch of sensors."""
+    """Pools a Cartesian field over log-polar sectors. Each sample of the batch may have its own sensor."""
 
-    def __init__(self, shape: Sequence[int], extent: Tensor, grid: Grid = SECTORS) -> None:
+    def __init__(self, shape: Sequence[int], extent: Tensor, grid: Grid = PAPER_GRID) -> None:
         self.grid, self._shape = grid, tuple(shape)
-        ring, angle = ring_and_angle(field_places(shape, extent), grid)
+        ring, angle = ring_and_angle(field_positions(shape, extent), grid)
         sector = ((angle + math.pi) * grid.sectors_per_radian).long().clamp(0, grid.sectors - 1)
         self._index = (ring.long().clamp(max=grid.rings - 1) * grid.sectors + sector).flatten(1)[:, None]
 
@@ -74,6 +77,6 @@ class Tessellation:
     def means(self, field: Tensor) -> Tensor:
         return self.sums(field) / self.sums(torch.ones_like(field[:, :1])).clamp(min=1)
 
-    def spread(self, values: Tensor) -> Tensor:
-        """The field that holds each sector's value in all of its cells."""
+    def broadcast(self, values: Tensor) -> Tensor:
+        """From (batch, channels, rings, sectors) back to the field: each cell takes its sector's value."""
         return values.flatten(2).gather(2, self._index.expand(-1, values.shape[1], -1)).unflatten(2, self._shape)

@@ -1,4 +1,4 @@
-"""The least-squares quadratic field. It holds any rotation of the camera, and any plane's motion."""
+"""Fits a quadratic flow field by least squares. It can represent any rotation of the camera, and any plane's motion."""
 
 from __future__ import annotations
 
@@ -14,31 +14,32 @@ TERMS = 6  # of a quadratic in x and y
 
 
 class Quadratic(nn.Module):
-    """Has no weights."""
+    """It has no weights."""
 
     terms: Tensor
     term_pairs: Tensor
     ridge: Tensor
 
     def __init__(self, shape: tuple[int, int], ridge: Sequence[float]) -> None:
-        """`ridge` holds each term back where the evidence leaves it open."""
+        """`ridge` regularises each term towards zero."""
         super().__init__()
         y, x = (2 * np.indices(shape).reshape(2, -1) + 1) / np.reshape(shape, (2, 1)) - 1
         self.shape, terms = shape, np.stack([np.ones_like(x), x, y, x * x - 1 / 3, x * y, y * y - 1 / 3])
         pairs = (terms[:, None] * terms).reshape(TERMS**2, -1).T / len(x)
         constants(self, terms=terms, term_pairs=pairs, ridge=np.diag([*ridge, *ridge]))
 
-    def forward(self, matrix: Tensor, sides: Tensor, least: float = 1e-4) -> Tensor:
-        """(batch, sides, TERMS) from each cell's (xx, xy, yy), and its x rows then its y rows of right-hand sides.
+    def forward(self, matrix: Tensor, rhs: Tensor, trace_floor: float = 1e-4) -> Tensor:
+        """Returns the coefficients (batch, channels of `rhs`, TERMS).
 
-        `least` is added to the mean trace, by which the ridge is scaled.
+        `matrix` is each cell's (xx, xy, yy). `rhs` has the x rows of all right-hand sides, and then their y rows. The
+        ridge is scaled by the mean trace plus `trace_floor`.
         """
         xx, xy, yy = (matrix.flatten(2) @ self.term_pairs).unflatten(2, (TERMS, TERMS)).unbind(dim=1)
         normal = torch.cat([torch.cat([xx, xy], dim=2), torch.cat([xy, yy], dim=2)], dim=1)
-        normal = normal + self.ridge * (xx[:, :1, :1] + yy[:, :1, :1] + least)
-        moments = (sides.flatten(2) @ self.terms.T / self.terms.shape[1]).unflatten(1, (2, -1))
-        rows = torch.cat([normal, moments.transpose(2, 3).flatten(1, 2)], dim=2)
-        # Gauss-Jordan, since ONNX has no solver. The matrix is positive definite, so needs no pivoting.
+        normal = normal + self.ridge * (xx[:, :1, :1] + yy[:, :1, :1] + trace_floor)
+        projected = (rhs.flatten(2) @ self.terms.T / self.terms.shape[1]).unflatten(1, (2, -1))
+        rows = torch.cat([normal, projected.transpose(2, 3).flatten(1, 2)], dim=2)
+        # Gauss-Jordan, since torch.linalg.solve has no ONNX operator. A positive definite matrix needs no pivoting.
         for i, unit in enumerate(torch.eye(2 * TERMS, device=rows.device)[:, :, None]):
             pivot = rows[:, i : i + 1]
             rows = rows - (rows[:, :, i : i + 1] - unit) * (pivot / pivot[:, :, i : i + 1])

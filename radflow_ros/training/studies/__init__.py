@@ -1,1 +1,1 @@
-"""Training runs that are compared with each other."""
+"""Experiments that train models and compare them."""

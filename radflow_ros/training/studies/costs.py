@@ -13,11 +13,11 @@ from torch.utils.flop_counter import FlopCounterMode
 from radflow_ros.evaluation.reports.results import Figures
 from radflow_ros.evaluation.timing import SIZES
 from radflow_ros.training.networks.catalogue import Architecture
-from radflow_ros.training.networks.estimate import Inputs
+from radflow_ros.training.networks.interface import Inputs
 
 
 def costs(architecture: Architecture, model: Path) -> Figures:
-    trained, published = (_size(each) for each in (architecture, Architecture(architecture.name)))
+    trained, published = (_parameters_and_flops(each) for each in (architecture, Architecture(architecture.name)))
     figures = {
         "parameters, millions": f"{trained[0] / 1e6:.2f} ({published[0] / 1e6:.2f})",
         "GFLOPs an iteration": f"{trained[1] / 1e9:.2f} ({published[1] / 1e9:.2f})",
@@ -30,8 +30,8 @@ def costs(architecture: Architecture, model: Path) -> Figures:
 
 
 @torch.no_grad()
-def _size(architecture: Architecture) -> tuple[int, int]:
-    """Parameters, and the operations of convolutions and matrix products, where a multiply-add is two."""
+def _parameters_and_flops(architecture: Architecture) -> tuple[int, int]:
+    """Only convolutions and matrix products are counted. A multiply-add is two operations."""
     network = replace(architecture, heads=1).build().eval()
     with FlopCounterMode(display=False) as counter:
         network(

@@ -20,9 +20,10 @@ from radflow_ros.resources import CONFIG
 from radflow_ros.settings import Settings
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.job import MODEL, WEIGHTS, resume_run, start_run
-from radflow_ros.training.recipe import Recipe, Section, find_yaml, load_recipe, merged, read_yaml, validated
+from radflow_ros.training.recipe import Recipe, Section, load_recipe, merged, validated
 from radflow_ros.training.studies.costs import costs
 from radflow_ros.training.trainer import CHECKPOINT
+from radflow_ros.training.yaml_files import find_yaml, read_yaml
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class Study(Section):
 
 
 def load_study(name: str) -> Study:
-    """Every run is checked now, and not hours later."""
+    """Checks every run now, so that a mistake does not show up hours later."""
     study = validated(Study, read_yaml(find_yaml(name, STUDIES, "study")), "study", f"{STUDIES} has examples")
     earlier: list[str] = []
     for label, run in study.runs.items():
@@ -63,8 +64,8 @@ def load_study(name: str) -> Study:
     return study
 
 
-def conduct(study: Study, out: Path, clips: Path | None) -> list[Table]:
-    """Goes on from whatever `out` holds of this study."""
+def run_study(study: Study, out: Path, clips: Path | None) -> list[Table]:
+    """Resumes from whatever `out` already holds of this study."""
     if clips:
         clip_paths(clips)
     scores = {}
@@ -82,7 +83,7 @@ def _folder_name(name: str) -> str:
 
 
 def _trained(study: Study, name: str, out: Path) -> Path:
-    """The folder that holds this run's model."""
+    """Trains the run, unless that is already done. Returns the folder that holds its model."""
     run, recipe, folder = study.runs[name], study.recipe(name), out / _folder_name(name)
     plan = json.dumps({"recipe": recipe.model_dump(), **run.model_dump(exclude={"recipe", "changes"})}, indent=1)
     if not (folder / PLAN).is_file() and not any(folder.glob("[!.]*")):
@@ -101,10 +102,8 @@ def _trained(study: Study, name: str, out: Path) -> Path:
 
 
 def _scores(study: Study, name: str, out: Path, trained: Path, clips: Path | None) -> dict[str, Figures]:
-    file, evaluated = (
-        out / _folder_name(name) / SCORES,
-        EvaluatedModel(Settings(model=str(trained / MODEL), device="cpu")),
-    )
+    file = out / _folder_name(name) / SCORES
+    evaluated = EvaluatedModel(Settings(model=str(trained / MODEL), device="cpu"))
     scores = json.loads(file.read_bytes()) if file.is_file() else {}
     if "simulated" not in scores:
         last = Checkpoint.load(trained / WEIGHTS).history[-1]

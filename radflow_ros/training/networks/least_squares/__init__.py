@@ -1,1 +1,1 @@
-"""The `least-squares` network: hand-built equations that a small U-Net weighs. It learns quickest from scratch."""
+"""The `least-squares` network: Lucas-Kanade equations, weighted by a small U-Net. It learns quickest from scratch."""

@@ -1,7 +1,8 @@
-"""The backdrop: the one smooth motion that most of the view agrees with, which is usually the camera's.
+"""The global motion: the one smooth flow that most of the view agrees with, which is usually due to the camera.
 
-Least squares would average it with the objects before it. So a grid of shifts is put to a vote, and a quadratic field
-is then fitted to the places that agree, anew a few times. Motion is in lattice cells a window.
+Plain least squares would average it with moving objects. So blocks of the image first vote among a grid of
+translations, and iteratively reweighted least squares then fits a quadratic field to the inliers. Motion is in lattice
+cells a window.
 """
 
 from __future__ import annotations
@@ -14,73 +15,78 @@ from torch.nn import functional
 from radflow_ros.flow.grid import AnyGrid
 from radflow_ros.training.networks.lattice import FIELD
 from radflow_ros.training.networks.layers import constants, softmax
-from radflow_ros.training.networks.least_squares.tables import QUIET, RIDGE, step_units
+from radflow_ros.training.networks.least_squares.tables import ENERGY_FLOOR, RIDGE, step_units
 from radflow_ros.training.networks.quadratic import Quadratic
 
-VOTERS = (FIELD[0] // 2, FIELD[1] // 2)  # rows and columns
-# A district's votes level off, so that a sparse but wide scene beats a rich object.
-DISTRICTS = np.kron(np.arange(20).reshape(4, 5), np.ones((4, 4), int)).ravel()  # each voter's
-QUORUM = 0.7  # the votes with which a district gives half of all that it can
-SHIFTS = np.stack(np.meshgrid(*[np.linspace(-1.5, 1.5, 11, dtype="f")] * 2)).reshape(2, -1)  # in typical speeds
-DECISIVE = 8.0  # A shift with one district fewer than the best has e to the minus this of its say.
-VOTE_TOLERANCE, FIT_TOLERANCE = 0.2, 0.16  # in typical speeds: a voter that is this far off agrees by a quarter
-FITS = 3
-LEAST_VOTES = 3e-6  # a voter
-SLOWEST = 0.2  # added to the typical speed
-GAIN = 1.1  # on the equations' step, which noise shortens
-CHANCE = 0.4  # Noise has less than this share of its energy in the mean over time.
-ROUGHNESS = 0.1  # Noise gives a straight edge up to this share of its gradient along it, which is no evidence.
+BLOCKS = (FIELD[0] // 2, FIELD[1] // 2)  # rows and columns. Each block has one vote.
+# Votes saturate within each region of 4×4 blocks, so a textured object cannot outvote a sparse background.
+REGIONS = np.kron(np.arange(20).reshape(4, 5), np.ones((4, 4), int)).ravel()  # the region of each block
+HALF_SATURATION = 0.7  # With this many votes, a region counts half.
+VOTE_SHARPNESS = 8.0  # the softmax's logit for each region that supports a translation
+# The next three are in units of the mean speed.
+TRANSLATIONS = np.stack(np.meshgrid(*[np.linspace(-1.5, 1.5, 11, dtype="f")] * 2)).reshape(2, -1)
+VOTE_TOLERANCE, INLIER_TOLERANCE = 0.2, 0.16  # At this residual, a block's inlier weight is a quarter.
+REWEIGHTINGS = 3
+WEIGHT_FLOOR = 3e-6  # keeps the fit regularised when there are no inliers
+SPEED_FLOOR = 0.2  # added to the mean speed
+STEP_GAIN = 1.1  # Noise biases the least-squares step towards zero.
+NOISE_COHERENCE = 0.4  # Noise has less than this share of its energy in the mean over time.
+EDGE_NOISE = 0.1  # Noise puts up to this share of a straight edge's gradient energy along the edge.
 
 
-class Backdrop(nn.Module):
-    """Has no weights."""
+class GlobalMotion(nn.Module):
+    """It has no weights."""
 
-    shifts: Tensor
-    districts: Tensor
+    translations: Tensor
+    regions: Tensor
 
     def __init__(self, grid: AnyGrid) -> None:
         super().__init__()
-        self.unit = GAIN * float(step_units(grid)[0, 0])
-        self.over_voters, self.over_field = Quadratic(VOTERS, RIDGE), Quadratic(FIELD, RIDGE)
-        constants(self, shifts=SHIFTS[:, :, None, None], districts=functional.one_hot(torch.tensor(DISTRICTS)))
+        self.unit = STEP_GAIN * float(step_units(grid)[0, 0])
+        self.on_blocks, self.on_field = Quadratic(BLOCKS, RIDGE), Quadratic(FIELD, RIDGE)
+        constants(self, translations=TRANSLATIONS[:, :, None, None], regions=functional.one_hot(torch.tensor(REGIONS)))
 
     def forward(self, products: Tensor, motion: Tensor) -> tuple[Tensor, Tensor]:
-        xx, xy, yy, x, y, weight = self.voters(products, motion)
-        speed = _mean((x * x + y * y).sqrt(), weight) + SLOWEST
+        """Two fields on FIELD: the global motion; and each cell's inlier weight, followed by the mean of those."""
+        xx, xy, yy, x, y, weight = self._block_motions(products, motion)
+        speed = _mean((x * x + y * y).sqrt(), weight) + SPEED_FLOOR
 
-        def agreement(across: Tensor, down: Tensor, tolerance: float) -> Tensor:
+        def inlier_weight(across: Tensor, down: Tensor, tolerance: float) -> Tensor:
+            """Geman and McClure's weight, for the part of the residual that the block can observe."""
             dx, dy = across - x, down - y
-            resistance = 1 + (xx * dx * dx + 2 * xy * dx * dy + yy * dy * dy) / (tolerance * speed).square()
-            return 1 / (resistance * resistance)
+            penalty = 1 + (xx * dx * dx + 2 * xy * dx * dy + yy * dy * dy) / (tolerance * speed).square()
+            return 1 / (penalty * penalty)
 
-        votes = agreement(speed * self.shifts[0], speed * self.shifts[1], VOTE_TOLERANCE)
-        districts = (weight * votes).flatten(2) @ self.districts
-        say = softmax(DECISIVE * (districts / (districts + QUORUM)).sum(dim=2))
-        agrees = (votes * say[:, :, None, None]).sum(dim=1, keepdim=True)
-        matrix, sides = torch.cat([xx, xy, yy], dim=1), torch.cat([xx * x + xy * y, xy * x + yy * y], dim=1)
-        for _ in range(FITS):
-            share = weight * agrees
-            coefficients = self.over_voters(share * matrix, share * sides, LEAST_VOTES)
-            across, down = self.over_voters.field(coefficients).chunk(2, dim=1)
-            agrees = agreement(across, down, FIT_TOLERANCE)
-        agreements = torch.cat([agrees, _mean(agrees, weight).expand_as(agrees)], dim=1)
-        return self.over_field.field(coefficients), functional.interpolate(agreements, FIELD)
+        votes = inlier_weight(speed * self.translations[0], speed * self.translations[1], VOTE_TOLERANCE)
+        by_region = (weight * votes).flatten(2) @ self.regions
+        winners = softmax(VOTE_SHARPNESS * (by_region / (by_region + HALF_SATURATION)).sum(dim=2))
+        inliers = (votes * winners[:, :, None, None]).sum(dim=1, keepdim=True)
+        matrix, rhs = torch.cat([xx, xy, yy], dim=1), torch.cat([xx * x + xy * y, xy * x + yy * y], dim=1)
+        for _ in range(REWEIGHTINGS):
+            reweighted = weight * inliers
+            coefficients = self.on_blocks(reweighted * matrix, reweighted * rhs, WEIGHT_FLOOR)
+            across, down = self.on_blocks.field(coefficients).chunk(2, dim=1)
+            inliers = inlier_weight(across, down, INLIER_TOLERANCE)
+        inliers = torch.cat([inliers, _mean(inliers, weight).expand_as(inliers)], dim=1)
+        return self.on_field.field(coefficients), functional.interpolate(inliers, FIELD)
 
-    def voters(self, products: Tensor, motion: Tensor) -> tuple[Tensor, ...]:
+    def _block_motions(self, products: Tensor, motion: Tensor) -> tuple[Tensor, ...]:
+        """For each block: its structure tensor (xx, xy, yy) with a trace of 1, its motion (x, y), and its weight."""
         (xx, xy, yy, across, _, down, _, mean, *_), (x, y) = products.split(1, dim=1), motion.split(1, dim=1)
-        energy, trace = products[:, 7:11].sum(dim=1, keepdim=True) + QUIET, xx + yy
-        coherent = (mean / energy - CHANCE).relu() / (1 - CHANCE)
+        energy, trace = products[:, 7:11].sum(dim=1, keepdim=True) + ENERGY_FLOOR, xx + yy
+        coherent = (mean / energy - NOISE_COHERENCE).relu() / (1 - NOISE_COHERENCE)
         scale = coherent / (trace + 0.02 * (trace.mean(dim=(2, 3), keepdim=True) + energy))
-        xx, xy, yy, damping = scale * xx, scale * xy, scale * yy, 0.05 * scale * trace + QUIET
+        xx, xy, yy, damping = scale * xx, scale * xy, scale * yy, 0.05 * scale * trace + ENERGY_FLOOR
         across = scale * self.unit * across + (xx + damping) * x + xy * y
         down = scale * self.unit * down + xy * x + (yy + damping) * y
         pooled = functional.avg_pool2d(torch.cat([xx, xy, yy, across, down, damping], dim=1), 2)
         xx, xy, yy, across, down, damping = pooled.split(1, dim=1)
         determinant = (xx + damping) * (yy + damping) - xy * xy
         x, y = ((yy + damping) * across - xy * down) / determinant, ((xx + damping) * down - xy * across) / determinant
-        rough = torch.minimum((xx + yy) / 2 - ((xx - yy).square() / 4 + xy * xy).sqrt(), ROUGHNESS * (xx + yy))
-        trace = xx + yy - 2 * rough + 1e-6
-        return (xx - rough) / trace, xy / trace, (yy - rough) / trace, x, y, trace / (trace + 0.05)
+        # The smaller eigenvalue is taken for noise, up to EDGE_NOISE, and subtracted.
+        noise = torch.minimum((xx + yy) / 2 - ((xx - yy).square() / 4 + xy * xy).sqrt(), EDGE_NOISE * (xx + yy))
+        trace = xx + yy - 2 * noise + 1e-6
+        return (xx - noise) / trace, xy / trace, (yy - noise) / trace, x, y, trace / (trace + 0.05)
 
 
 def _mean(field: Tensor, weight: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The U-Net that weighs and corrects the solutions."""
+"""The U-Net that weights and corrects the solutions."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class UNet(nn.Module):
         self.down = nn.ModuleList(
             nn.Sequential(convolution(a, b, stride=2), convolution(b, b)) for a, b in pairwise(widths)
         )
-        self.whole = nn.Conv2d(widths[-1], widths[-1], 1)
+        self.context = nn.Conv2d(widths[-1], widths[-1], 1)  # of the mean over the image
         self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(convolution(a, a) for a in widths[:-1])
 
@@ -26,7 +26,7 @@ class UNet(nn.Module):
         levels = [self.enter(images)]
         for down in self.down:
             levels.append(down(levels[-1]))
-        features = levels[-1] + self.whole(levels[-1].mean(dim=(2, 3), keepdim=True))
+        features = levels[-1] + self.context(levels[-1].mean(dim=(2, 3), keepdim=True))
         for skip, narrow, up in reversed(list(zip(levels, self.narrow, self.up, strict=False))):
             features = up(skip + resized(narrow(features), skip.shape[2:]))
         return features

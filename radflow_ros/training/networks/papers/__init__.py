@@ -1,1 +1,1 @@
-"""The published networks that the two papers use."""
+"""Published networks, for comparison: PWC-Net, IRR-PWC, RAFT, and the radial-consistency paper's."""

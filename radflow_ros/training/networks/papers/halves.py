@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from radflow_ros.flow.grid import AnyGrid, bin_times
-from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered, levelled
+from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered
 from radflow_ros.training.networks.layers import constants
+from radflow_ros.training.networks.papers.parts import normalised
 
 
 class Halves(nn.Module):
-    """The newer halves of a batch, followed by the older ones. They share the middle bin."""
+    """Doubles the batch: all the newer halves, and then all the older ones. Both include the middle bin."""
 
     share: Tensor
 
@@ -24,17 +25,20 @@ class Halves(nn.Module):
         constants(self, share=bin_times(grid)[1][:, None, None])
 
     def forward(self, voxel: Tensor) -> Tensor:
-        voxel = levelled(filtered(voxel / self.share, BLUR, BLUR))
+        voxel = normalised(filtered(voxel / self.share, BLUR, BLUR))
         return torch.cat([voxel[:, -self.channels :], voxel[:, : self.channels]])
 
 
-def matches(motion: Tensor) -> Tensor:
+def match_positions(motion: Tensor) -> Tensor:
     """Where each cell was in the older half."""
     return cell_centres(motion.shape[2:], motion.device) - motion / 2
 
 
-def comparable(features: Tensor) -> tuple[Tensor, Tensor]:
-    """The newer and the older half's, centred and of unit length. Raw products take thousands of steps to be of use."""
+def normalised_features(features: Tensor) -> tuple[Tensor, Tensor]:
+    """The newer and the older half's features, centred and of about unit length.
+
+    Without this, the cost volume takes thousands of steps to become useful.
+    """
     features = features - features.mean(dim=(2, 3), keepdim=True)
     energy = features.square().sum(dim=1, keepdim=True)
     newer, older = (features / (energy + 0.1 * energy.mean(dim=(2, 3), keepdim=True) + 1e-6).sqrt()).chunk(2)

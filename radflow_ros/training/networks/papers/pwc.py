@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from radflow_ros.training.networks.estimate import Estimate, Inputs, Network
-from radflow_ros.training.networks.filters import read, resized
-from radflow_ros.training.networks.layers import UNIT, Reduced, Verdict, channels, convolution, quiet_head
-from radflow_ros.training.networks.papers.halves import Halves, comparable, matches
-
-if TYPE_CHECKING:
-    from radflow_ros.training.networks.catalogue import Architecture
+from radflow_ros.flow.grid import AnyGrid
+from radflow_ros.training.networks.filters import resized, sample_bilinear
+from radflow_ros.training.networks.interface import Estimate, Inputs, Network
+from radflow_ros.training.networks.layers import MixedPrecision, channels, convolution, near_zero_head
+from radflow_ros.training.networks.papers.halves import Halves, match_positions, normalised_features
+from radflow_ros.training.networks.papers.parts import TYPICAL_MOTION, OutputHeads
 
 RADIUS = 4  # of the search at each level, in its cells
 SPAN = 2 * RADIUS + 1
@@ -23,7 +21,7 @@ LEAK = 0.1
 
 
 def cost_volume(newer: Tensor, older: Tensor) -> Tensor:
-    """(batch, SPAN², rows, columns), by offset down and then across. A matrix product a row needs no special kernel."""
+    """(batch, SPAN², rows, columns), with the offsets in row-major order. Matrix products avoid a custom kernel."""
     rows, columns = newer.shape[2:]
     newer, older = newer.permute(0, 2, 3, 1), functional.pad(older, (RADIUS,) * 4).transpose(1, 2)
     band = [column * (columns + SPAN) + offset for offset in range(SPAN) for column in range(columns)]
@@ -33,7 +31,7 @@ def cost_volume(newer: Tensor, older: Tensor) -> Tensor:
 
 
 class Dense(nn.Module):
-    """Each layer reads all before it."""
+    """DenseNet's connections: each layer takes the outputs of all earlier ones."""
 
     def __init__(self, inputs: int, width: float) -> None:
         super().__init__()
@@ -54,19 +52,21 @@ class Decoder(nn.Module):
     def __init__(self, inputs: int, width: float, with_context: bool) -> None:
         super().__init__()
         dense = Dense(SPAN * SPAN + inputs + 2, width)
-        self.dense, self.outputs = Reduced(dense), dense.outputs
-        self.step, self.context = Reduced(quiet_head(dense.outputs, 2, 3)), None
+        self.dense, self.outputs = MixedPrecision(dense), dense.outputs
+        self.step, self.context = MixedPrecision(near_zero_head(dense.outputs, 2, 3)), None
         if with_context:
             counts = [dense.outputs + 2, *channels(width, 128, 128, 128, 96, 64, 32)]
             stages = zip(pairwise(counts), (1, 2, 4, 8, 16, 1), strict=True)
             layers = [convolution(*pair, dilation=dilation, leak=LEAK) for pair, dilation in stages]
-            self.context = Reduced(nn.Sequential(*layers, quiet_head(counts[-1], 2, 3)))
+            self.context = MixedPrecision(nn.Sequential(*layers, near_zero_head(counts[-1], 2, 3)))
 
-    def forward(self, halves: Tensor, described: Tensor, motion: Tensor, unit: float) -> tuple[Tensor, Tensor]:
-        """The motion, which the layers see in `unit`s, and the features behind it."""
-        newer, older = comparable(halves)
-        costs = functional.leaky_relu(cost_volume(newer, read(older, matches(motion.detach()), "zeros")), LEAK)
-        features = self.dense(torch.cat([4 * costs, described, motion / unit], dim=1))
+    def forward(self, halves: Tensor, reference: Tensor, motion: Tensor, unit: float) -> tuple[Tensor, Tensor]:
+        """Returns the refined motion and the decoder's features. The layers see motion divided by `unit`."""
+        newer, older = normalised_features(halves)
+        costs = functional.leaky_relu(
+            cost_volume(newer, sample_bilinear(older, match_positions(motion.detach()), "zeros")), LEAK
+        )
+        features = self.dense(torch.cat([4 * costs, reference, motion / unit], dim=1))
         motion = motion + unit * self.step(features)
         if self.context:
             motion = motion + unit * self.context(torch.cat([features, motion / unit], dim=1))
@@ -76,14 +76,14 @@ class Decoder(nn.Module):
 class PyramidNetwork(Network):
     """Works from a sixty-fourth of the grid's resolution up to a quarter."""
 
-    verdict: Verdict
+    output_heads: OutputHeads
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, grid: AnyGrid, width: float) -> None:
         super().__init__()
-        self.halves = Halves(architecture.voxel_grid)
-        counts = channels(architecture.width, 16, 32, 64, 96, 128, 196)
+        self.halves = Halves(grid)
+        counts = channels(width, 16, 32, 64, 96, 128, 196)
         self.pyramid = nn.ModuleList(
-            Reduced(nn.Sequential(convolution(a, b, stride=2, leak=LEAK), convolution(b, b, leak=LEAK)))
+            MixedPrecision(nn.Sequential(convolution(a, b, stride=2, leak=LEAK), convolution(b, b, leak=LEAK)))
             for a, b in pairwise([self.halves.channels, *counts])
         )
         self.level_channels = counts[:0:-1]
@@ -96,7 +96,7 @@ class PyramidNetwork(Network):
         for level, halves in enumerate(levels[:1:-1]):
             motion, features = self.decode(level, halves, resized(motions[-1], halves.shape[2:]))
             motions.append(motion)
-        return Verdict.estimate(motion, self.verdict(features), motions[1:-1])
+        return OutputHeads.estimate(motion, self.output_heads(features), motions[1:-1])
 
     def decode(self, level: int, halves: Tensor, motion: Tensor) -> tuple[Tensor, Tensor]:
         """Level 0 is the coarsest."""
@@ -106,28 +106,28 @@ class PyramidNetwork(Network):
 class Pwc(PyramidNetwork):
     """A decoder for each level, and the context network at the finest."""
 
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__(architecture)
-        described = [0, *self.level_channels[1:]]  # The coarsest decoder sees no features.
-        decoders = [Decoder(count, architecture.width, i == len(described) - 1) for i, count in enumerate(described)]
-        self.decoders, self.verdict = nn.ModuleList(decoders), Verdict(decoders[-1].outputs)
+    def __init__(self, grid: AnyGrid, width: float) -> None:
+        super().__init__(grid, width)
+        inputs = [0, *self.level_channels[1:]]  # The coarsest decoder sees no features.
+        decoders = [Decoder(count, width, i == len(inputs) - 1) for i, count in enumerate(inputs)]
+        self.decoders, self.output_heads = nn.ModuleList(decoders), OutputHeads(decoders[-1].outputs)
 
     def decode(self, level: int, halves: Tensor, motion: Tensor) -> tuple[Tensor, Tensor]:
-        return self.decoders[level](halves, halves[: len(motion), : None if level else 0], motion, UNIT)
+        return self.decoders[level](halves, halves[: len(motion), : None if level else 0], motion, TYPICAL_MOTION)
 
 
 class IrrPwc(PyramidNetwork):
-    """One decoder and context network for all levels. It sees motion in proportion to each level's cells."""
+    """One decoder and context network for all levels. It sees motion in units of each level's cells."""
 
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__(architecture)
-        (common,) = channels(architecture.width, 32)
+    def __init__(self, grid: AnyGrid, width: float) -> None:
+        super().__init__(grid, width)
+        (common,) = channels(width, 32)
         self.adapters = nn.ModuleList(
-            Reduced(convolution(count, common, 1, leak=LEAK)) for count in self.level_channels
+            MixedPrecision(convolution(count, common, 1, leak=LEAK)) for count in self.level_channels
         )
-        self.decoder = Decoder(common, architecture.width, with_context=True)
-        self.verdict = Verdict(self.decoder.outputs)
+        self.decoder = Decoder(common, width, with_context=True)
+        self.output_heads = OutputHeads(self.decoder.outputs)
 
     def decode(self, level: int, halves: Tensor, motion: Tensor) -> tuple[Tensor, Tensor]:
-        unit = UNIT / 4 * 2 ** (len(self.adapters) - 1 - level)
+        unit = TYPICAL_MOTION / 4 * 2 ** (len(self.adapters) - 1 - level)
         return self.decoder(halves, self.adapters[level](halves[: len(motion)]), motion, unit)

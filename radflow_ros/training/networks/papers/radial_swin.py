@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,25 +11,23 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from radflow_ros.flow.grid import PITCH, Grid, bin_times
-from radflow_ros.training.networks.estimate import Cycle, Estimate, Inputs, Network
-from radflow_ros.training.networks.filters import cell_centres, levelled, motion_filters, read
+from radflow_ros.training.networks.filters import cell_centres, sample_bilinear
+from radflow_ros.training.networks.interface import Cycle, Estimate, Inputs, Network
 from radflow_ros.training.networks.lattice import FIELD
-from radflow_ros.training.networks.layers import ConvGru, Reduced, Verdict, channels, quiet_head
+from radflow_ros.training.networks.layers import MixedPrecision, channels, constants, near_zero_head
+from radflow_ros.training.networks.papers.parts import ConvGru, OutputHeads, motion_filters, normalised
 from radflow_ros.training.networks.papers.swin import Swin
 from radflow_ros.training.networks.polar import (
-    SECTORS,
-    field_places,
+    PAPER_GRID,
+    field_positions,
     quarter_turn,
-    read_polar,
+    sample_polar,
     sector_centres,
     wrapped,
 )
 
-if TYPE_CHECKING:
-    from radflow_ros.training.networks.catalogue import Architecture
-
-DEPTHS = (2, 2, 6, 2)
-STEP = 0.04  # r_max a window, for each unit that a head gives
+DEPTHS = (2, 2, 6, 2)  # blocks in each of Swin's stages
+HEAD_UNIT = 0.04  # A head's output of 1 is a motion of this many r_max a window.
 
 
 class PolarConvolution(nn.Conv2d):
@@ -43,14 +40,16 @@ class PolarConvolution(nn.Conv2d):
         return super().forward(wrapped(images))
 
 
-class Head(nn.Module):
+class GruHead(nn.Module):
     """Refines a flow of `outputs` components in each sector, starting from zero."""
 
     def __init__(self, inputs: int, hidden: int, outputs: int, iterations: int) -> None:
         super().__init__()
-        self.iterations, self.enter = iterations, Reduced(nn.Conv2d(inputs, 2 * hidden, 1))
-        self.gru = Reduced(ConvGru(*(PolarConvolution(2 * hidden + outputs, count) for count in (2 * hidden, hidden))))
-        self.step = quiet_head(hidden, outputs)
+        self.iterations, self.enter = iterations, MixedPrecision(nn.Conv2d(inputs, 2 * hidden, 1))
+        self.gru = MixedPrecision(
+            ConvGru(*(PolarConvolution(2 * hidden + outputs, count) for count in (2 * hidden, hidden)))
+        )
+        self.step = near_zero_head(hidden, outputs)
 
     def forward(self, features: Tensor) -> tuple[list[Tensor], Tensor]:
         """The flow after each iteration, and the last hidden state."""
@@ -63,23 +62,21 @@ class Head(nn.Module):
 
 
 class RadialSwin(Network):
-    """A head gives (Δr, r·Δθ): unlike Δθ, that stays finite at the centre."""
+    """A head gives flow as (Δr, r·Δθ), since Δθ is singular at the centre."""
 
     INPUTS = ("voxel", "prior", "extent")
-    evenness: Tensor
+    cell_weights: Tensor
     axes: Tensor
     centres: Tensor
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, grid: Grid, width: float, iterations: int, cycle_heads: bool) -> None:
         super().__init__()
-        grid, width, iterations = architecture.voxel_grid, architecture.width, architecture.iterations
-        assert isinstance(grid, Grid)
         self.sectors, inputs = grid, grid.bins
         layers: list[nn.Module] = []
-        # The CNN costs little and finds the motion, so it narrows more slowly than the rest.
+        # The CNN is cheap and is what detects motion, so it shrinks only with the square root of `width`.
         for depth, outputs in enumerate(channels(math.sqrt(width), 64, 128, 256, 256)):
-            # A voxel that is as coarse as the paper's sectors already is not strided further.
-            stride = 2 if depth < 2 and self.sectors.rings > SECTORS.rings else 1
+            # Stop striding once the grid is as coarse as the paper's.
+            stride = 2 if depth < 2 and self.sectors.rings > PAPER_GRID.rings else 1
             layer = PolarConvolution(inputs, outputs, stride, bias=False)
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
             if depth == 0:
@@ -88,36 +85,37 @@ class RadialSwin(Network):
             self.sectors = replace(grid, rings=self.sectors.rings // stride, sectors=self.sectors.sectors // stride)
             inputs = outputs
         shape, widths, (hidden,) = self.sectors.shape[1:], channels(width, 96, 192, 384, 768), channels(width, 128)
-        self.cnn = Reduced(nn.Sequential(*layers))
+        self.cnn = MixedPrecision(nn.Sequential(*layers))
         self.position = nn.Parameter(nn.init.trunc_normal_(torch.empty(inputs, *shape), std=0.02))
         self.gamma = nn.Parameter(torch.tensor(0.1))
-        self.swin = Reduced(Swin(inputs, widths, DEPTHS, shape))
-        self.head, self.verdict = Head(widths[-1], hidden, 2, iterations), Verdict(hidden)
-        others = (1, 1, 2) if architecture.heads == 4 else ()
-        self.cycle = nn.ModuleList(Head(widths[-1], hidden, outputs, iterations) for outputs in others)
+        self.swin = MixedPrecision(Swin(inputs, widths, DEPTHS, shape))
+        self.head, self.output_heads = GruHead(widths[-1], hidden, 2, iterations), OutputHeads(hidden)
+        others = (1, 1, 2) if cycle_heads else ()
+        self.cycle = nn.ModuleList(GruHead(widths[-1], hidden, outputs, iterations) for outputs in others)
 
-        # Counts grow with a cell's side, about: events lie along edges.
-        evenness = 1 / (bin_times(grid)[1][:, None] * np.sqrt(np.diff(grid.ring_edges() ** 2)))
+        # Events lie along edges, so a cell's count grows with its side rather than its area.
+        cell_weights = 1 / (bin_times(grid)[1][:, None] * np.sqrt(np.diff(grid.ring_edges() ** 2)))
         radius, outwards = sector_centres(self.sectors)
-        self.register_buffer("evenness", torch.tensor(evenness[..., None], dtype=torch.float32), persistent=False)
-        self.register_buffer("axes", STEP * torch.stack([outwards, quarter_turn(outwards)]), persistent=False)
-        self.register_buffer("centres", radius * outwards, persistent=False)
+        axes = HEAD_UNIT * torch.stack([outwards, quarter_turn(outwards)])
+        constants(self, cell_weights=cell_weights[..., None], axes=axes, centres=radius * outwards)
 
     def forward(self, inputs: Inputs) -> Estimate:
         voxel, prior, extent, _ = inputs
-        sides, places = extent[:, :, None, None], field_places(FIELD, extent)
+        sides, positions = extent[:, :, None, None], field_positions(FIELD, extent)
         peak = functional.max_pool2d(voxel.abs().sum(dim=1, keepdim=True), voxel.shape[2] // self.sectors.rings)
-        occluded = read(occlusion(prior, extent), self.centres / sides)
-        features = self.cnn(levelled(voxel * self.evenness)) + self.position + self.gamma * occluded
+        occluded = sample_bilinear(occlusion(prior, extent), self.centres / sides)
+        features = self.cnn(normalised(voxel * self.cell_weights)) + self.position + self.gamma * occluded
         features = self.swin(features, (peak < 1e-6).float())
 
         def field(flow: Tensor, axes: Tensor = self.axes) -> Tensor:
-            """The Jacobian at each sector's centre, then bilinear upsampling."""
-            return read_polar((flow[:, :, None] * axes).sum(dim=1), places, self.sectors) / sides
+            """Converts each sector's polar flow to x and y, and upsamples it bilinearly."""
+            return sample_polar((flow[:, :, None] * axes).sum(dim=1), positions, self.sectors) / sides
 
         flows, hidden = self.head(features)
-        drafts = [field(flow) for flow in flows[:-1] if self.training]
-        estimate = Verdict.estimate(field(flows[-1]), read_polar(self.verdict(hidden), places, self.sectors), drafts)
+        intermediates = [field(flow) for flow in flows[:-1] if self.training]
+        estimate = OutputHeads.estimate(
+            field(flows[-1]), sample_polar(self.output_heads(hidden), positions, self.sectors), intermediates
+        )
         if not (self.cycle and self.training):
             return estimate
         radial, angular, backward = (head(features)[0][-1] for head in self.cycle)
@@ -126,8 +124,8 @@ class RadialSwin(Network):
 
 
 def occlusion(motion: Tensor, extent: Tensor) -> Tensor:
-    """1 where going back along the motion, and forward again from there, does not return to the start."""
+    """The forward-backward check: 1 where going back along the motion and then forward misses the start."""
     sides = extent[:, :, None, None]
-    there = read(motion, cell_centres(motion.shape[2:], motion.device) - motion)
+    there = sample_bilinear(motion, cell_centres(motion.shape[2:], motion.device) - motion)
     miss, speed = ((field * sides).square().sum(dim=1, keepdim=True) for field in (there - motion, motion))
     return (miss > 0.05 * speed + (PITCH / 2) ** 2).float()

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from radflow_ros.flow.grid import CartesianGrid
-from radflow_ros.training.networks.estimate import Estimate, Inputs, Network
-from radflow_ros.training.networks.filters import cell_centres, motion_filters, read, resized
-from radflow_ros.training.networks.layers import UNIT, ConvGru, Reduced, Verdict, channels, convolution, quiet_head
-from radflow_ros.training.networks.papers.halves import Halves, comparable, matches
+from radflow_ros.flow.grid import AnyGrid, CartesianGrid
+from radflow_ros.training.networks.filters import cell_centres, resized, sample_bilinear
+from radflow_ros.training.networks.interface import Estimate, Inputs, Network
+from radflow_ros.training.networks.layers import MixedPrecision, channels, convolution, near_zero_head
+from radflow_ros.training.networks.papers.halves import Halves, match_positions, normalised_features
+from radflow_ros.training.networks.papers.parts import TYPICAL_MOTION, ConvGru, OutputHeads, motion_filters
 
-if TYPE_CHECKING:
-    from radflow_ros.training.networks.catalogue import Architecture
-
-STRIDE, LEVELS, SPAN = 8, 4, 9
+STRIDE = 8  # of the encoders
+LEVELS, SPAN = 4, 9  # of the correlation pyramid, and the side of the square that is looked up in each level
 Norm = Callable[[int], nn.Module]
 
 
@@ -26,7 +24,7 @@ def _normed(inputs: int, outputs: int, side: int, stride: int, norm: Norm) -> nn
     return nn.Sequential(convolution(inputs, outputs, side, stride)[0], norm(outputs))
 
 
-class Residual(nn.Module):
+class ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int, norm: Norm) -> None:
         super().__init__()
         first, second = _normed(inputs, outputs, 3, stride, norm), _normed(outputs, outputs, 3, 1, norm)
@@ -37,18 +35,18 @@ class Residual(nn.Module):
         return (self.skip(images) + self.branch(images)).relu()
 
 
-def encoder(inputs: int, outputs: int, width: float, norm: Norm) -> Reduced:
+def encoder(inputs: int, outputs: int, width: float, norm: Norm) -> MixedPrecision:
     a, b, c = channels(width, 64, 96, 128)
     stages = (a, a, 1), (a, a, 1), (a, b, 2), (b, b, 1), (b, c, 2), (c, c, 1)
-    blocks = [Residual(*stage, norm) for stage in stages]
+    blocks = [ResidualBlock(*stage, norm) for stage in stages]
     first = _normed(inputs, a, 7, 2, norm)
-    # Smooth first weights: rough ones give features that match nowhere, once the scene has moved part of a cell.
+    # The initial filters are smoothed. Otherwise a shift by part of a cell changes the features too much to match.
     for weight in nn.Sequential(*blocks).parameters():
         if weight.ndim == 4 and weight.shape[3] == 3:
             weight.data = 0.3 * weight.data + 3 * weight.data.mean(dim=(2, 3), keepdim=True)
     weight = first.get_parameter("0.weight")
     weight.data = 0.1 * weight.data + resized(motion_filters(a, CartesianGrid(bins=inputs)), (7, 7))
-    return Reduced(nn.Sequential(first, nn.ReLU(), *blocks, nn.Conv2d(c, outputs, 1)))
+    return MixedPrecision(nn.Sequential(first, nn.ReLU(), *blocks, nn.Conv2d(c, outputs, 1)))
 
 
 class Update(nn.Module):
@@ -67,9 +65,9 @@ class Update(nn.Module):
 
     def forward(self, hidden: Tensor, context: Tensor, costs: Tensor, motion: Tensor) -> Tensor:
         encoded = self.join(torch.cat([self.costs(costs), self.motion(motion)], dim=1))
-        seen = torch.cat([context, encoded, motion], dim=1)
+        inputs = torch.cat([context, encoded, motion], dim=1)
         for gru in self.grus:
-            hidden = gru(hidden, seen)
+            hidden = gru(hidden, inputs)
         return hidden
 
 
@@ -82,37 +80,42 @@ class Correlation:
         around = SPAN * cell_centres((SPAN, SPAN), newer.device)
         self._around = [around / newer.new_tensor([[[level.shape[3]]], [[level.shape[2]]]]) for level in self._pyramid]
 
-    def near(self, places: Tensor) -> Tensor:
+    def lookup(self, positions: Tensor) -> Tensor:
         """(batch, LEVELS · SPAN², rows, columns)."""
-        centres = places.permute(0, 2, 3, 1).reshape(-1, 2, 1, 1)
+        centres = positions.permute(0, 2, 3, 1).reshape(-1, 2, 1, 1)
         found = [
-            read(level, centres + around, "zeros") for level, around in zip(self._pyramid, self._around, strict=True)
+            sample_bilinear(level, centres + around, "zeros")
+            for level, around in zip(self._pyramid, self._around, strict=True)
         ]
-        return torch.cat(found, dim=1).reshape(len(places), *places.shape[2:], -1).permute(0, 3, 1, 2)
+        return torch.cat(found, dim=1).reshape(len(positions), *positions.shape[2:], -1).permute(0, 3, 1, 2)
 
 
 class Raft(Network):
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, grid: AnyGrid, width: float, iterations: int) -> None:
         super().__init__()
-        width, self.iterations = architecture.width, architecture.iterations
-        self.halves, (hidden, wide) = Halves(architecture.voxel_grid), channels(width, 128, 256)
+        self.iterations = iterations
+        self.halves, (hidden, wide) = Halves(grid), channels(width, 128, 256)
         self.features = encoder(self.halves.channels, wide, width, nn.InstanceNorm2d)
         self.context = encoder(self.halves.channels, 2 * hidden, width, nn.BatchNorm2d)
-        self.update = Reduced(Update(hidden, width))
-        self.step = Reduced(nn.Sequential(convolution(hidden, wide), quiet_head(wide, 2, 3)))
-        self.mask = Reduced(nn.Sequential(convolution(hidden, wide), quiet_head(wide, 9 * STRIDE * STRIDE)))
-        self.verdict = Verdict(hidden)
+        self.update = MixedPrecision(Update(hidden, width))
+        self.step = MixedPrecision(nn.Sequential(convolution(hidden, wide), near_zero_head(wide, 2, 3)))
+        self.mask = MixedPrecision(nn.Sequential(convolution(hidden, wide), near_zero_head(wide, 9 * STRIDE * STRIDE)))
+        self.output_heads = OutputHeads(hidden)
 
     def forward(self, inputs: Inputs) -> Estimate:
         halves = self.halves(inputs.voxel)
-        correlation = Correlation(*comparable(self.features(halves)))
+        correlation = Correlation(*normalised_features(self.features(halves)))
         hidden, context = self.context(halves[: len(inputs.voxel)]).chunk(2, dim=1)
         hidden, context, motions = hidden.tanh(), context.relu(), [torch.zeros_like(hidden[:, :2])]
         for _ in range(self.iterations):
             motion = motions[-1].detach()
-            hidden = self.update(hidden, context, 4 * correlation.near(matches(motion)), motion / UNIT)
-            motions.append(motion + UNIT * self.step(hidden))
-        return Verdict.estimate(convex_upsampled(motions[-1], self.mask(hidden)), self.verdict(hidden), motions[1:-1])
+            hidden = self.update(
+                hidden, context, 4 * correlation.lookup(match_positions(motion)), motion / TYPICAL_MOTION
+            )
+            motions.append(motion + TYPICAL_MOTION * self.step(hidden))
+        return OutputHeads.estimate(
+            convex_upsampled(motions[-1], self.mask(hidden)), self.output_heads(hidden), motions[1:-1]
+        )
 
 
 def convex_upsampled(motion: Tensor, mask: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Motion compensation as a graph. It has no weights. `flow/warp.py` does the same on a CPU."""
+"""Motion compensation in torch, for the exported graph. On a CPU, the kernel in `flow/warp.py` replaces it."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from torch.nn import functional
 
 from radflow_ros.flow.grid import PITCH, AnyGrid, Grid, bin_times
 from radflow_ros.flow.warp import CEILING, TAPS, blurs, moment_basis
-from radflow_ros.training.networks.filters import cell_centres, read, resized
+from radflow_ros.training.networks.filters import cell_centres, resized, sample_bilinear
 from radflow_ros.training.networks.layers import constants
-from radflow_ros.training.networks.polar import read_polar, wrapped
+from radflow_ros.training.networks.polar import sample_polar, wrapped
 
 
-class Warp(nn.Module):
-    """Reads each bin along the prior's path, and reduces the bins to moments in time."""
+class TorchWarp(nn.Module):
+    """Warps each bin along the prior, and reduces the bins to polynomial moments in time. It has no weights."""
 
     tau: Tensor
     basis: Tensor
@@ -34,14 +34,14 @@ class Warp(nn.Module):
     def forward(self, voxel: Tensor, prior: Tensor, extent: Tensor) -> Tensor:
         bins = CEILING * functional.softsign(self._density(voxel, extent) / CEILING)
         paths = self.centres + resized(prior, self.shape[1:])[:, None] * self.tau
-        warped = read(bins.flatten(0, 1)[:, None], paths.flatten(0, 1), beyond="zeros")
+        warped = sample_bilinear(bins.flatten(0, 1)[:, None], paths.flatten(0, 1), padding="zeros")
         return functional.conv2d(warped.reshape(bins.shape), self.basis)
 
     def _density(self, voxel: Tensor, extent: Tensor) -> Tensor:
-        """On the lattice, in events for each square of PITCH."""
+        """The voxel resampled to the Cartesian lattice, in events for each square of PITCH."""
         if not isinstance(grid := self.grid, Grid):
             cell_area = extent[:, 0] * extent[:, 1] / (grid.rows * grid.columns)
             return resized(voxel, self.shape[1:]) * (PITCH**2 / cell_area)[:, None, None, None]
         rings = wrapped(voxel, TAPS // 2).transpose(1, 2)
         blurred = functional.conv2d(rings, self.across_sectors, groups=grid.rings).transpose(1, 2)
-        return read_polar(self.across_rings @ blurred, self.centres * extent[:, :, None, None], grid)
+        return sample_polar(self.across_rings @ blurred, self.centres * extent[:, :, None, None], grid)

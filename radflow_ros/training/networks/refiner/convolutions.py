@@ -1,4 +1,4 @@
-"""The convolutional parts of `refiner.py`: motion features at three scales, a U-Net, and the output heads."""
+"""The refiner's convolutional parts: motion features at three scales, a U-Net, and the output heads."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from torch.nn import functional
 from radflow_ros.training.networks.filters import resized
 
 SCALES = 3
-QUIET = 1e-3  # about the energy of one event
-PRIOR_FEATURES, RESIDUALS = 12, 8  # channels
+ENERGY_FLOOR = 1e-3  # about the energy of one event
+PRIOR_FEATURES, RESIDUAL_FEATURES = 12, 8  # numbers of input channels
 
 
 def conv(inputs: int, outputs: int, side: int = 3, stride: int = 1, gain: float = 1.0, bias: bool = True) -> nn.Conv2d:
@@ -24,7 +24,7 @@ def conv(inputs: int, outputs: int, side: int = 3, stride: int = 1, gain: float 
     return layer
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first, self.second = conv(width, width, gain=1.4), conv(width, width, gain=0.3)
@@ -34,11 +34,11 @@ class Block(nn.Module):
 
 
 def blocks(width: int, count: int) -> nn.Sequential:
-    return nn.Sequential(*(Block(width) for _ in range(count)))
+    return nn.Sequential(*(ResidualBlock(width) for _ in range(count)))
 
 
 class MotionEnergy(nn.Module):
-    """Products of pairs of space-time filters, over the local energy. They ignore contrast and its sign."""
+    """Products of pairs of space-time filters, divided by the local energy. They ignore contrast and its sign."""
 
     def __init__(self, moments: int, pairs: int, width: int) -> None:
         super().__init__()
@@ -48,12 +48,12 @@ class MotionEnergy(nn.Module):
     def forward(self, moments: Tensor) -> Tensor:
         first, second = self.filters(moments).chunk(2, dim=1)
         energy = functional.avg_pool2d(moments.square().mean(dim=1, keepdim=True), 4)
-        energy = functional.avg_pool2d(energy, 3, 1, 1) + QUIET
+        energy = functional.avg_pool2d(energy, 3, 1, 1) + ENERGY_FLOOR
         return self.pool(first * second) / energy + self.level(energy.log() / 2 + 2)
 
 
 class Encoder(nn.Module):
-    """A U-Net, from the field down to an eighth of it and back up to a half."""
+    """A U-Net with four levels, from the prior's resolution down to an eighth of it. `Decoder` is its last level."""
 
     def __init__(self, moments: int, pairs: int, widths: Sequence[int], down: Sequence[int], up: Sequence[int]) -> None:
         super().__init__()
@@ -62,13 +62,13 @@ class Encoder(nn.Module):
             [conv(PRIOR_FEATURES, widths[0], 1), *(conv(a, b, 3, 2) for a, b in pairwise(widths))]
         )
         self.down = nn.ModuleList(map(blocks, widths, down))
-        self.whole = conv(widths[3], widths[3], 1)
+        self.whole = conv(widths[3], widths[3], 1)  # global context, from the mean over the whole image
         self.narrow = nn.ModuleList(conv(b, a, 1, gain=0.7) for a, b in pairwise(widths))
         self.up = nn.ModuleList(map(blocks, widths[1:], up[1:]))
         self.head = conv(widths[1], 7, 1, gain=0.02)
 
     def forward(self, moments: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Features on the field; and on half of it, four channels of a step and three of its weight."""
+        """Features at the prior's resolution. At half of it: a step (4 channels), and its weight in the fit (3)."""
         levels = []
         for level, (enter, down) in enumerate(zip(self.enter, self.down, strict=True)):
             x = enter(x)
@@ -83,11 +83,12 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    HEADS = (4, 40, 4, 1)  # a step; for each quarter of a cell, ten odds and log sigma; the odds of confidence
+    # A step; for each quarter of a cell, ten upsampling logits; each quarter's log sigma; and the confidence's logit.
+    HEADS = (4, 40, 4, 1)
 
     def __init__(self, width: int, depth: int) -> None:
         super().__init__()
-        self.enter, self.blocks = conv(RESIDUALS, width, 1), blocks(width, depth)
+        self.enter, self.blocks = conv(RESIDUAL_FEATURES, width, 1), blocks(width, depth)
         self.head = conv(width, sum(self.HEADS), 1, gain=0.02)
 
     def forward(self, x: Tensor, residuals: Tensor) -> Tensor:

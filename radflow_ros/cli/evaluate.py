@@ -24,6 +24,7 @@ from radflow_ros.evaluation.protocols.simulated import evaluate_simulated
 from radflow_ros.evaluation.reports.page import report
 from radflow_ros.evaluation.reports.results import Results
 from radflow_ros.io.writers.atomic import refuse_overwriting, replacing
+from radflow_ros.resources import MODEL_NAMES
 from radflow_ros.settings import Settings
 
 Job = Callable[[argparse.Namespace], Results]
@@ -32,17 +33,17 @@ Job = Callable[[argparse.Namespace], Results]
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = parser.add_subparsers(metavar="KIND", required=True)
 
-    def add(name: str, job: Job, summary: str, baseline: bool = True) -> argparse.ArgumentParser:
+    def add(name: str, job: Job, summary: str, baseline: bool = True, model: bool = True) -> argparse.ArgumentParser:
         kind = kinds.add_parser(name, help=summary, description=f"{summary}.")
         kind.set_defaults(job=job, baseline=None)
         kind.add_argument("--json", action="store_true", help="print the figures and the protocol as JSON")
         kind.add_argument("--report", metavar="FILE.html", type=_path, help="also write a self-contained report")
-        if baseline:
+        if baseline and model:
             kind.add_argument("--baseline", choices=["dis"], help="add OpenCV's DIS on the same windows")
-        kind.add_argument(
-            "--model", metavar="NAME", type=_path, help="tiny, small, large or a model.onnx (default: by the device)"
-        )
-        kind.add_argument("--device", metavar="D", default="auto", help="auto (default), cpu, cuda or tensorrt")
+        if model:
+            names = "tiny, small, large or a model.onnx (default: by the device)"
+            kind.add_argument("--model", metavar="NAME", type=_path, help=names)
+            kind.add_argument("--device", metavar="D", default="auto", help="auto (default), cpu, cuda or tensorrt")
         return kind
 
     mvsec = add("mvsec", _mvsec, "AEE and outliers on an MVSEC sequence")
@@ -82,6 +83,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     rules.add_argument("constants", metavar="CONSTANT", nargs="*", help="only the rules with these constants")
     for kind in (hard, rules):
         kind.add_argument("--recordings", metavar="FOLDER", type=_path, help="add the rows for real recordings")
+
+    adaptation = add("adaptation", _adaptation, "Whether adapting lowers the error on an odd sensor", model=False)
+    adaptation.add_argument("--network", choices=MODEL_NAMES, default="small", help="the model to adapt")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -153,3 +157,9 @@ def _hard_scenes(args: argparse.Namespace) -> Results:
 
 def _rules(args: argparse.Namespace) -> Results:
     return evaluate_rules(_evaluated(args), args.recordings, args.constants)
+
+
+def _adaptation(args: argparse.Namespace) -> Results:
+    from radflow_ros.training.studies.adaptation import evaluate_adaptation  # The other kinds work without torch.
+
+    return evaluate_adaptation(args.network)

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.evaluation.reports.results import Figures, Table
-
 Values = NDArray[np.float64]
 RANGE = (0, 99)  # percentiles. Outliers must not set the range, so they join the last fifth.
-_DIVISIONS = {
-    "by_quantile": "in fifths of the pixels, by rising sigma",
-    "by_range": "in equally wide fifths of its range, up to its 99th percentile",
-}
 
 
-def calibration(sigma: Values, error: Values) -> Figures:
+def calibration(sigma: Values, error: Values) -> dict[str, Any]:
     """Takes each pixel's sigma and endpoint error, in one unit. A fifth without pixels has NaN for its means."""
     order = np.argsort(sigma, kind="stable")
     sigma, error = sigma[order], error[order]
@@ -31,21 +26,7 @@ def calibration(sigma: Values, error: Values) -> Figures:
     }
 
 
-def calibration_tables(figures: Figures) -> list[Table]:
-    cut = f"Dropping the least certain fifth cuts the error by {figures['error_cut']:.1%}."
-    head = ["fifth", "pixels", "mean sigma", "mean error", "error / sigma"]
-    return [
-        Table(
-            f"Sigma, {words}",
-            head,
-            [[number, *fifth.values()] for number, fifth in enumerate(figures[division], 1)],
-            cut if division == "by_quantile" and math.isfinite(figures["error_cut"]) else "",
-        )
-        for division, words in _DIVISIONS.items()
-    ]
-
-
-def _fifths(sigma: Values, error: Values, cuts: NDArray[np.intp]) -> list[Figures]:
+def _fifths(sigma: Values, error: Values, cuts: NDArray[np.intp]) -> list[dict[str, Any]]:
     return [
         {
             "pixels": len(sigmas),

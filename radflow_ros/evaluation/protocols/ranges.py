@@ -8,8 +8,9 @@ import numpy as np
 
 from radflow_ros.datasets.suite import suite
 from radflow_ros.evaluation.evaluated_model import EvaluatedModel
-from radflow_ros.evaluation.metrics.sigma_calibration import Values, calibration, calibration_tables
+from radflow_ros.evaluation.metrics.sigma_calibration import Values, calibration
 from radflow_ros.evaluation.reports.results import Cell, Figures, Table, progress
+from radflow_ros.evaluation.reports.sigma_tables import calibration_tables
 from radflow_ros.events.batch import NS_PER_S, Size
 from radflow_ros.flow.grid import r_max
 from radflow_ros.flow.result import FlowResult

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from radflow_ros.datasets.displacement import event_mask, lengths
 from radflow_ros.datasets.suite import SCORED_AT, Case, suite
 from radflow_ros.evaluation.evaluated_model import LABELS, OURS, EvaluatedModel
-from radflow_ros.evaluation.metrics.sigma_calibration import Values, calibration, calibration_tables
+from radflow_ros.evaluation.metrics.sigma_calibration import Values, calibration
 from radflow_ros.evaluation.replay import Replay
 from radflow_ros.evaluation.reports.pictures import against_truth
 from radflow_ros.evaluation.reports.results import Cell, Figures, Results, Table, Trace, flattened, progress
+from radflow_ros.evaluation.reports.sigma_tables import calibration_tables
 
 
 class _Instant(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.linalg import expm
 
 from radflow_ros.simulation.scene import Array
 
@@ -15,12 +16,8 @@ def generator(shift: tuple[float, float] = (0, 0), zoom: float = 0, turn: float 
 
 
 def exponential(matrix: Array) -> Array:
-    """The matrix exponential, by scaling and squaring: the homography that a generator reaches in unit time."""
-    small = matrix / 1024
-    power = np.eye(3) + small + small @ small / 2
-    for _ in range(10):
-        power = power @ power
-    return power
+    """The homography that a generator reaches in unit time."""
+    return np.asarray(expm(matrix))
 
 
 def placement(centre: tuple[float, float], scale: float, angle: float) -> Array:

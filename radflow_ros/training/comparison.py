@@ -21,8 +21,9 @@ from radflow_ros.training.networks.filters import resized
 from radflow_ros.training.networks.interface import Network
 from radflow_ros.training.validation import DESCRIPTIONS, Validation, has_flow
 
-MOST_WINDOWS, PICTURED = 100, 3
+MOST_WINDOWS, PICTURED = 100, 3  # held-out windows that are scored, and that are shown
 HELD_OUT_DESCRIPTIONS = {"fwl": "FWL (higher is better)", "rsat": "RSAT (lower is better)"}
+LESS_SHARP = "it sharpens the held-out events less"
 KEEP = "Keep the model that you started from."
 Scores = dict[str, float]
 
@@ -52,15 +53,15 @@ def compared(
         "simulated": "random scenes and sensors with exact truth, which training never sees",
         "caution": "FWL and RSAT measure sharpness, which training itself rewards; they do not measure accuracy",
     }
-    return Results(
-        conclusion(figures["before"], figures["after"]), {**figures, "worse": regressions}, protocol, tables, [trace]
-    )
+    title = conclusion(figures["before"], figures["after"])
+    return Results(title, {**figures, "worse": regressions}, protocol, tables, [trace])
 
 
 def conclusion(before: Scores, after: Scores) -> str:
     """Says only what was measured. The recording has no ground truth, and wrong flow can sharpen its events too."""
     is_sharper = after["fwl"] > 1.01 * before["fwl"] or after["rsat"] < 0.99 * before["rsat"]
     if regressions := _regressions(before, after):
+        is_sharper &= LESS_SHARP not in regressions  # FWL and RSAT can disagree.
         despite = ", although it sharpens the held-out events more" if is_sharper else ""
         return f"The adapted model scores WORSE{despite}: {'; '.join(regressions)}. {KEEP}"
     if is_sharper:
@@ -85,13 +86,13 @@ def _regressions(before: Scores, after: Scores) -> list[str]:
         return max(ratio, 1 / ratio) if ratio else math.inf
 
     found = {
-        "it sharpens the held-out events less": fell("fwl", 0.99) or rose("rsat", 1.01),
+        LESS_SHARP: fell("fwl", 0.99) or rose("rsat", 1.01),
         "its error on simulated scenes rose by over 10%": rose("camera", 1.1) or rose("objects", 1.1),
         "it gives flow for fewer moving events": fell("coverage", 0.95),
         "it takes more noise and flicker for motion": rose("false_motion", step=0.02),
         "its sigma is further from its error": not miscalibration(after) <= 1.25 * miscalibration(before),
     }
-    return [words for words, holds in found.items() if holds]
+    return [words for words, applies in found.items() if applies]
 
 
 def _row(key: str, words: str, figures: dict[str, Scores]) -> list[Cell]:

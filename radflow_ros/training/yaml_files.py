@@ -24,7 +24,10 @@ def find_yaml(name: str, folder: Path, what: str) -> Path:
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a duplicate key. PyYAML would silently keep the second value."""
+    """Refuses a duplicate key, where PyYAML would silently keep the second value.
+
+    ruamel.yaml refuses it too, but reads some files differently: a run named 1e-3 becomes a number.
+    """
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         for key, count in Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)).items():

@@ -21,6 +21,7 @@ BEFORE = {"fwl": 2, "rsat": 0.8, "objects": 0.2, "false_motion": 0.01, "error_ov
         ({}, "does not sharpen"),
         ({"fwl": 2.1}, "accuracy on your recording was not measured"),
         ({"fwl": 1.9}, "WORSE"),
+        ({"fwl": 2.1, "rsat": 0.9}, "WORSE: it sharpens the held-out events less"),
         ({"fwl": float("nan")}, "WORSE"),
         ({"objects": 0.25}, "WORSE: its error"),
         ({"fwl": 3, "false_motion": 0.1}, "noise and flicker"),

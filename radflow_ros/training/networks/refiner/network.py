@@ -65,7 +65,7 @@ class Refiner(Network):
         self.encoder = MixedPrecision(Encoder(moments, pairs, widths, variant.down, variant.up))
         self.decoder = MixedPrecision(Decoder(widths[0], variant.up[0]))
         shapes = (rows // 2, columns // 2), variant.field, (2 * rows, 2 * columns)
-        self.coarse, self.middle, self.fine = (Quadratic(shape, RIDGE) for shape in shapes)
+        self.half_quadratic, self.quadratic, self.double_quadratic = (Quadratic(shape, RIDGE) for shape in shapes)
         self.cycle = CycleHeads(widths[0]) if cycle_heads else None
         constants(self, units=np.reshape(UNITS_PER_SIDE, (2, 1, 1)), centres=cell_centres(variant.field))
         constants(self, gradient=np.array(2 * GRADIENT)[:, None], mask_bias=np.reshape(MASK_BIAS, (10, 1, 1, 1)))
@@ -73,17 +73,24 @@ class Refiner(Network):
     def forward(self, inputs: Inputs) -> Estimate:
         voxel, prior, extent, moments = inputs
         moments = self.warp(voxel, prior, extent) if moments is None else moments
-        motion = functional.pad(prior * self.units, (0, 0, 0, 0, 0, 2))
+        motion = functional.pad(prior * self.units, (0, 0, 0, 0, 0, 2))  # The prior has no acceleration.
+
+        # Encode the residual motion, take a step at half resolution, and fit the global motion to the result.
         features, head = self.encoder(moments, self._prior_features(prior))
         step, weights = head.split([4, 3], dim=1)
         coarse = functional.avg_pool2d(motion, 2) + step
         coefficients = self._global_motion(coarse, 2 * weights)
-        global_motion = self.middle.field(coefficients)
+        global_motion = self.quadratic.field(coefficients)
+
+        # Decode each cell's difference from the global motion.
         local = motion + resized(step, self.field) - global_motion
         residuals = torch.cat([local, (motion - global_motion)[:, :2], global_motion[:, 2:]], dim=1)
         heads = self.decoder(features, 3 * functional.softsign(residuals))
         step, mask, log_sigma, logit = heads.split(Decoder.HEADS, dim=1)
-        motion, acceleration = (self.fine.field(coefficients) + self._upsampled(local + step, mask)).chunk(2, dim=1)
+
+        # Upsample that difference, and add the global motion back.
+        fine = self.double_quadratic.field(coefficients) + self._upsampled(local + step, mask)
+        motion, acceleration = fine.chunk(2, dim=1)
         intermediates = coarse[:, :2] / self.units, motion / self.units
         flow = (motion + acceleration) / self.units
         motion = functional.avg_pool2d(intermediates[-1], 2)
@@ -110,8 +117,8 @@ class Refiner(Network):
         weight = weight * weight.shape[2]
         xx, xy, yy = weight * (1 + a), weight * b, weight * (1 - a)
         x, y = coarse.flatten(2).unflatten(1, (2, 2)).unbind(dim=2)
-        fitted = self.coarse(torch.cat([xx, xy, yy], dim=1), torch.cat([xx * x + xy * y, xy * x + yy * y], dim=1))
-        return fitted.unflatten(1, (2, 2)).transpose(1, 2).flatten(1, 2)
+        matrix, rhs = torch.cat([xx, xy, yy], dim=1), torch.cat([xx * x + xy * y, xy * x + yy * y], dim=1)
+        return self.half_quadratic(matrix, rhs).unflatten(1, (2, 2)).transpose(1, 2).flatten(1, 2)
 
     def _upsampled(self, local: Tensor, mask: Tensor) -> Tensor:
         """Convex upsampling: each quarter of a cell blends the nine cells around it, and the global motion."""

@@ -155,7 +155,7 @@ def test_bad_input_is_refused_with_its_cause(tricky, tmp_path, capsys):
     blank = write_mvsec_truth(tmp_path / "blank.npz", TRUTH_TIMES, np.zeros_like(flow))
     backwards = write_mvsec_truth(tmp_path / "backwards.npz", TRUTH_TIMES[::-1], flow)
     first = write_mvsec_data(tmp_path / "indoor_flying1_data.hdf5", events, FRAMES)
-    (tmp_path / "events.txt").write_text("".join(f"{0.001 * i:.6f} 5 6 1\n" for i in range(99)))
+    (tmp_path / "events.txt").write_text("".join(f"{1e-6 * i:.6f} 5 6 1\n" for i in range(99)))
     for words, cause in [
         ((truth, data), "ground truth"),
         ((data, tmp_path / "none.npz"), "no file"),

@@ -81,7 +81,9 @@ def _hot_pixels(summary: Summary) -> str:
 def _time_faults(summary: Summary) -> str:
     faults = Counter(out_of_order=summary.steps_back, **summary.drops, jumps_back=summary.jumps_back, gaps=summary.gaps)
     longest = f" (longest {summary.longest_gap_ns / NS_PER_S:.3f} s)" if summary.gaps else ""
-    return _counts(faults) + longest or "none"
+    step_ns = summary.coarse_times.step_ns
+    coarse = f"coarse times, in steps of {step_ns / 1e6:.3g} ms" if step_ns else ""
+    return ", ".join(filter(None, [coarse, _counts(faults) + longest])) or "none"
 
 
 def _counts(counts: Counter[str]) -> str:

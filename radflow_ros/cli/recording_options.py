@@ -29,7 +29,7 @@ def add_recording_options(parser: argparse.ArgumentParser, optional_input: bool 
         metavar="INPUT",
         type=Path,
         nargs="?" if optional_input else None,
-        help="a ROS 1 or ROS 2 bag, or an .aedat4, .raw, .dat, HDF5, text or CSV file",
+        help="a ROS 1 or ROS 2 bag, or an AEDAT, .raw, .dat, .es, HDF5, NumPy, MATLAB, text or CSV file",
     )
     add_reading_options(parser)
 
@@ -37,7 +37,11 @@ def add_recording_options(parser: argparse.ArgumentParser, optional_input: bool 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the recording")
     group.add_argument("--size", metavar="WxH", type=sensor_size, help="sensor size, where the file does not state it")
-    group.add_argument("--topic", metavar="T", help="event topic or HDF5 group (default: the only one, or the left)")
+    group.add_argument(
+        "--topic",
+        metavar="T",
+        help="event topic, group of arrays or file in a zip (default: the only one, or the left)",
+    )
     group.add_argument("--start", metavar="S", type=float, help="begin this many seconds after the first event")
     group.add_argument("--duration", metavar="S", type=float, help="read this many seconds")
     group.add_argument("--time-unit", metavar="UNIT", help="s, ms, us or ns, where the file does not make it clear")

@@ -6,6 +6,7 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,14 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import MAX_SIDE, Events, Size, checked_size
 from radflow_ros.io.limits import MAX_BATCH_EVENTS
 from radflow_ros.io.selection import Selection
+from radflow_ros.io.time_units import MAX_EVENTS_AT_ONE_TIME, equal_times_error
 
 log = logging.getLogger(__name__)
 
 ANY_SIZE = (MAX_SIDE, MAX_SIDE)
 _EVENTS_TO_JUDGE_SIZE = 100
 _MAX_WAITING = 100
+_MOST_EVENTS_IN_A_BURST = 1280  # A sensor can give a whole row one time.
 TRUNCATED = "the file is truncated or damaged; reading what is whole"
 
 
@@ -117,6 +120,34 @@ class Recording:
         """Yield everything from the start, and keep `_share_read` up to date."""
         raise NotImplementedError
 
+    def _records(self, path: Path, start: int, record: np.dtype, block_bytes: int) -> Iterator[NDArray]:
+        """For a reader whose file holds records of one size, from byte `start` on."""
+        length = path.stat().st_size
+        with path.open("rb") as file:
+            file.seek(start)
+            while block := file.read(block_bytes):
+                count, rest = divmod(len(block), record.itemsize)
+                if rest:
+                    self.warn_truncated()
+                self._share_read = file.tell() / length
+                yield np.frombuffer(block, record, count)
+
+    def _with_advancing_time(self, items: Iterator[Events | Companion]) -> Iterator[Events | Companion]:
+        """Refuse a recording in which every event has the same time."""
+        first_ns, count = None, 0
+        for item in items:
+            if isinstance(item, Events) and len(item):
+                first_ns = item.t[0] if first_ns is None else first_ns
+                if (item.t != first_ns).any():
+                    yield item
+                    yield from items
+                    return
+                if (count := count + len(item)) > MAX_EVENTS_AT_ONE_TIME:
+                    break
+            yield item
+        if count > _MOST_EVENTS_IN_A_BURST:
+            raise RadflowError(f"{self.name}: {equal_times_error(count, f'{first_ns} ns')}")
+
     def _selected(self, companions: bool) -> Iterator[Events | Companion]:
         self.drops.clear()
         self._share_read = 0.0
@@ -125,7 +156,7 @@ class Recording:
         # Before the selection opens, companions are held until the next events show whether they fall inside it.
         waiting: deque[Companion] = deque(maxlen=_MAX_WAITING)
         latched: dict[str | bytes, Companion] = {}  # These may be recorded only once, long before the selection.
-        for item in self._read(companions):
+        for item in self._with_advancing_time(self._read(companions)):
             if isinstance(item, Companion):
                 if self.selection.is_open:
                     yield item
@@ -161,7 +192,7 @@ class Recording:
         if is_first and len(events) >= _EVENTS_TO_JUDGE_SIZE:
             transposed = x.max() < height and y.max() < width
             if outside > (0.01 if transposed else 0.5) * len(events):
-                raise RadflowError(f"{self.name}: {fault}: check --size WIDTHxHEIGHT and, for text, --columns")
+                raise RadflowError(f"{self.name}: {fault}: check --size WIDTHxHEIGHT and --columns")
         self.warn("outside", f"{fault}; dropping them")
         self.drops["outside_sensor"] += outside
         return events[inside]

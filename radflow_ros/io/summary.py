@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.events.batch import NS_PER_S, Events, Size
+from radflow_ros.events.coarse_times import CoarseTimes
 from radflow_ros.events.hot_pixels import HotPixelFilter
 from radflow_ros.events.timestamp_filter import Segment, TimestampFilter
 from radflow_ros.io.recording import ANY_SIZE
@@ -29,6 +30,7 @@ class Summary:
         self.peak_count = 0  # in any PEAK_PERIOD_NS
         self.steps_back = 0  # events older than the one before
         self.jumps_back = self.gaps = self.longest_gap_ns = 0
+        self.coarse_times = CoarseTimes()
         self._previous_ns: int | None = None
         self._timestamps = TimestampFilter(size)
         self._period = np.zeros(2, np.int64)  # the current peak period: its end, and its count of events
@@ -48,6 +50,7 @@ class Summary:
         self.steps_back += int(np.count_nonzero(events.t[1:] < events.t[:-1]))
         self.steps_back += self._previous_ns is not None and int(events.t[0]) < self._previous_ns
         self._previous_ns = int(events.t[-1])
+        self.coarse_times.add(events.t)
         for segment in self._timestamps.admit(events):
             self._follow(segment)
 

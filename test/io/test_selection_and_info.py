@@ -47,6 +47,25 @@ def test_start_or_duration_alone(count):
     assert rows(Events.joined(list(Batches(events, 2, duration=0.5)))) == between(events, 0, 0.5)
 
 
+def shifted(events, ns):
+    return Events(events.t + ns, events.x, events.y, events.p)
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 100, 5000])
+@pytest.mark.parametrize("offset_ns", [900 * S, -900 * S])
+def test_a_stale_opening_does_not_count(batch_size, offset_ns):
+    events = Events.joined([shifted(random_events(300, first_ns=FIRST), offset_ns), EVENTS])
+    assert rows(Events.joined(list(Batches(events, batch_size, duration=0.05)))) == between(EVENTS, 0, 0.05)
+    assert rows(Events.joined(list(Batches(events, batch_size, start=0.05)))) == between(EVENTS, 0.05, 9)
+
+
+@pytest.mark.parametrize("batch_size", [1, 100, 5000])
+def test_the_seconds_count_on_after_a_jump_back(batch_size):
+    events = Events.joined([shifted(EVENTS[:1001], 900 * S), EVENTS[1000:]])
+    found = Events.joined(list(Batches(events, batch_size, start=0.75, duration=0.1)))
+    assert rows(found) == between(EVENTS, 0.75, 0.85)
+
+
 def test_progress_rises_to_the_end_of_the_duration():
     recording = Batches(EVENTS, 100, duration=0.5)
     progress = [recording.progress for _ in recording]
@@ -87,6 +106,13 @@ def test_info_finds_hot_pixels_and_time_faults_without_a_size(tmp_path, capsys):
     assert lines["rate"].endswith("peak 0.1 over 10 ms")
     assert lines["hot pixels"] == "1, with 2.0% of the events: (7, 9)"
     assert lines["time faults"] == "out of order: 2, stray time: 1, jumps back: 1, gaps: 1 (longest 60.000 s)"
+
+
+@pytest.mark.parametrize(("per_stamp", "expected"), [(100, "coarse times, in steps of 10 ms"), (1, "none")])
+def test_info_names_coarse_times(tmp_path, capsys, per_stamp, expected):
+    index = np.arange(3000)
+    np.savetxt(tmp_path / "a.txt", np.c_[index // per_stamp * 10_000, index % 96, index % 71, index % 2], fmt="%d")
+    assert info(capsys, tmp_path / "a.txt", "--time-unit", "us")["time faults"] == expected
 
 
 def test_info_on_a_real_bag(data, capsys):

@@ -11,6 +11,7 @@ from radflow_ros.events.batch import Events
 
 ARRAY = "dvs_msgs/msg/EventArray"
 PACKET = "event_camera_msgs/msg/EventPacket"
+CLOUD = "sensor_msgs/msg/PointCloud2"
 SIZE = (640, 480)
 EPOCH_NS = 1_700_000_000 * 10**9
 
@@ -119,3 +120,44 @@ def evt2(events):
 
 def dat(events):
     return b"\x0c\x08" + pack("Q", [t // 1000 % 2**32 | x << 32 | y << 46 | p << 60 for t, x, y, p in events])
+
+
+def evt21(events, legacy=False):
+    """Events of one time, row and polarity in the same 32 columns share a word, if their columns rise."""
+    pairs, high = [], None
+    for (t, block, y, p), group in groupby(events, lambda e: (e[0] // 1000, e[1] // 32, e[2], e[3])):
+        if t >> 6 != high:
+            high = t >> 6
+            pairs.append((8 << 28 | high % 2**28, 0))
+        bits = [1 << event[1] % 32 for event in group]
+        masks = [sum(bits)] if sorted(set(bits)) == bits else bits
+        pairs += [(p << 28 | t % 64 << 22 | 32 * block << 11 | y, mask) for mask in masks]
+    return pack("I", [half for pair in pairs for half in (pair if legacy else pair[::-1])])
+
+
+def aedat2(events, size):
+    """A DAVIS's records, with a sample of a frame and a trigger after the first event."""
+    records = [((size[1] - 1 - y) << 22 | (size[0] - 1 - x) << 12 | p << 11, t // 1000) for t, x, y, p in events]
+    records[1:1] = [(1 << 31 | 5 << 22 | 77, records[0][1]), (1 << 10 | 4, records[0][1])]
+    return b"".join(struct.pack(">II", address, micros % 2**32) for address, micros in records)
+
+
+def aedat3(events, source=1):
+    """Packets of up to 100 events and one unused place, each after a packet of IMU samples."""
+    data = b""
+    for (wraps, _), group in groupby(enumerate(events), lambda item: (item[1][0] // 1000 >> 31, item[0] // 100)):
+        part = [event for _, event in group]
+        data += struct.pack("<HH6I", 3, source, 36, 4, wraps, 1, 1, 1) + b"\xff" * 36
+        data += struct.pack("<HH6I", 1, source, 8, 4, wraps, len(part) + 1, len(part), len(part))
+        data += libcaer(part) + b"\xff" * 8
+    return data
+
+
+def point_cloud(events, ros1=False, t_type="<f8", names=("x", "y", "t", "pol"), frame_id="dvs"):
+    """As CARLA's ROS bridge writes it. With a `t_type` of int64, as CARLA itself does, which still calls it float64."""
+    store = STORES[ros1]
+    points = np.array([(x, y, t, p) for t, x, y, p in events], f"<u2,<u2,{t_type},i1")
+    field = store.types["sensor_msgs/msg/PointField"]
+    fields = [field(*values, 1) for values in zip(names, (0, 2, 4, 12), (4, 4, 8, 1), strict=True)]
+    rest = (fields, False, 13, points.nbytes, points.view(np.uint8), False)
+    return _serialised(CLOUD, ros1, events[-1][0] if events else 0, frame_id, (len(events), 1), *rest)

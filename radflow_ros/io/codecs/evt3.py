@@ -69,10 +69,10 @@ class WordDecoder:
 class Evt3Decoder:
     """Decodes consecutive pieces of one stream. Times are the sensor's, less the wraps before the first piece."""
 
-    def __init__(self) -> None:
+    def __init__(self, starts_at_zero: bool = False) -> None:
         table = word_table(time_high=8, time_low=6, line=0, event=2, vector_base=3, vector_8=5, vector_12=4)
         self._words = WordDecoder(table)
-        self._state = np.array([_NO_HIGH, _NO_HIGH, 0, 0, 0, 0], np.int64)
+        self._state = state_at_zero() if starts_at_zero else np.array([_NO_HIGH, _NO_HIGH, 0, 0, 0, 0], np.int64)
 
     def decode(self, words: NDArray[np.uint16], size: Size) -> Decoded:
         return self._words.decode(words, self._state, 0, size[0], size[1])

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S, Events, Size, checked_size
 from radflow_ros.io.clock import HostClock
+from radflow_ros.io.codecs.evt2 import Evt2Decoder, Evt21Decoder
 from radflow_ros.io.codecs.evt3 import EVT3_WRAP_NS, Evt3Decoder
 from radflow_ros.io.codecs.libcaer_cmp import LibcaerCmpDecoder
 from radflow_ros.io.codecs.packet_header import PacketHeader, read_packet_header
+from radflow_ros.io.codecs.point_cloud import POINT_CLOUD, decode_points, read_point_cloud
 from radflow_ros.io.codecs.records import (
     CDR_STRIDE,
     ROS1_STRIDE,
@@ -28,10 +30,13 @@ _STRUCT_TYPES = {f"{package}_msgs/EventArray" for package in ("dvs", "prophesee_
 _PACKET_TYPES = {"event_camera_msgs/EventPacket", "event_array_msgs/EventArray"}
 _WORD_TYPES: dict[str, np.dtype] = {
     "evt3": np.dtype("<u2"),
+    "evt21": np.dtype("<u8"),
+    "evt2": np.dtype("<u4"),
     "libcaer_cmp": np.dtype("<u2"),
     "libcaer": np.dtype("<i8"),
     "mono": np.dtype("<i8"),
 }
+_ON_SENSOR_CLOCK = ("evt3", "evt21", "evt2")  # Prophesee's, whose time has an arbitrary origin
 
 
 def _standalone_decoders() -> dict[str, Callable[..., Decoded]]:
@@ -40,8 +45,19 @@ def _standalone_decoders() -> dict[str, Callable[..., Decoded]]:
 
 
 def is_event_type(type_name: str) -> bool:
-    """Takes ROS 1's `package/Type` and ROS 2's `package/msg/Type`."""
+    """Whether the type always holds events. Takes ROS 1's `package/Type` and ROS 2's `package/msg/Type`."""
     return type_name.replace("/msg/", "/") in _STRUCT_TYPES | _PACKET_TYPES
+
+
+def can_hold_events(type_name: str) -> bool:
+    """Also true of a point cloud, which is usually a lidar's. It serves for a topic that the user has named."""
+    return is_event_type(type_name) or type_name.replace("/msg/", "/") == POINT_CLOUD.replace("/msg/", "/")
+
+
+def event_topics(types: Mapping[str, str]) -> list[str]:
+    """Of topics with their types, those of an event type. Failing any, point clouds named as CARLA's cameras are."""
+    clouds = [topic for topic, kind in types.items() if can_hold_events(kind) and re.search("event|dvs", topic.lower())]
+    return [topic for topic, kind in types.items() if is_event_type(kind)] or clouds
 
 
 def choose_topic(topics: Iterable[str], option: str = "--topic") -> str:
@@ -76,12 +92,12 @@ class MessageDecoder:
     """Decodes one topic's messages, in the order that they came.
 
     `size` serves messages that state none, and may be assigned later. `stamp` is the clock of the events:
-    "sensor" keeps the driver's, but maps evt3, whose origin is arbitrary, to the header stamps; "host" maps every
-    encoding; "raw" maps none. `drops` counts by cause, and `restarts` the times that the stream began anew.
+    "sensor" keeps the driver's, but maps Prophesee's, whose origin is arbitrary, to the header stamps; "host" maps
+    every encoding; "raw" maps none. `drops` counts by cause, and `restarts` the times that the stream began anew.
     """
 
     def __init__(self, type_name: str, ros1: bool = False, size: Size | None = None, stamp: str = "sensor") -> None:
-        if not is_event_type(type_name):
+        if not can_hold_events(type_name):
             known = ", ".join(sorted(_STRUCT_TYPES | _PACKET_TYPES))
             raise RadflowError(f"{type_name} is not an event message: use a topic of type {known}")
         if stamp not in ("sensor", "host", "raw"):
@@ -91,6 +107,7 @@ class MessageDecoder:
         self.restarts = 0
         self.encoding = ""  # of the last message
         self._structs = type_name.replace("/msg/", "/") in _STRUCT_TYPES
+        self._is_cloud = not is_event_type(type_name)
         self._ros1, self._standalone = ros1, _standalone_decoders()
         self._stamp = stamp
         self._stated_size = (1, 1)  # Kept so that an unchanged size is not checked again.
@@ -98,7 +115,7 @@ class MessageDecoder:
 
     def _begin(self) -> None:
         self._previous: PacketHeader | None = None
-        self._evt3 = Evt3Decoder()
+        self._evt3, self._evt2 = Evt3Decoder(), {"evt21": Evt21Decoder(), "evt2": Evt2Decoder()}
         self._evt3_lag: int | None = None  # Header stamp minus sensor time. It reveals wraps during a loss.
         self._after_loss = False
         self._clock = HostClock()
@@ -107,10 +124,13 @@ class MessageDecoder:
     def decode(self, raw: bytes, arrival_ns: int | None = None) -> Packet:
         """`arrival_ns` is the ROS time of receipt. The clock mapping uses it if the header's stamp is unusable."""
         try:
-            header = read_packet_header(raw, self._ros1, self._structs)
+            if self._is_cloud:
+                header, points = read_point_cloud(raw, self._ros1)
+            else:
+                header = read_packet_header(raw, self._ros1, self._structs)
             size = self._size_of(header)
             self._follow(header)
-            columns, outside = self._events(raw, header, size)
+            columns, outside = decode_points(points, size) if self._is_cloud else self._events(raw, header, size)
         except RadflowError:
             self.drops["rejected_packets"] += 1
             self._lose_words()
@@ -118,7 +138,9 @@ class MessageDecoder:
         if outside:
             self.drops["outside_sensor"] += outside
         self.encoding, stamp_ns = header.encoding, header.stamp_ns
-        if (self._stamp == "host" or (self._stamp == "sensor" and self.encoding == "evt3")) and len(columns[0]):
+        if (self._stamp == "host" or (self._stamp == "sensor" and self.encoding in _ON_SENSOR_CLOCK)) and len(
+            columns[0]
+        ):
             self._to_host_clock(columns[0], stamp_ns, arrival_ns)
         return Packet(Events(*columns), size, header.frame_id, stamp_ns)
 
@@ -145,6 +167,8 @@ class MessageDecoder:
 
     def _lose_words(self) -> None:
         self._evt3.resynchronise()
+        for decoder in self._evt2.values():
+            decoder.resynchronise()
         self._after_loss = True
 
     def _events(self, raw: bytes, header: PacketHeader, size: Size) -> Decoded:
@@ -161,6 +185,8 @@ class MessageDecoder:
         if rest:
             raise RadflowError(f"the packet is truncated: {header.length} bytes are no whole {encoding} words")
         words = np.frombuffer(raw, word_type, count, header.start)
+        if encoding in self._evt2:
+            return self._evt2[encoding].decode(words, size)
         if encoding != "evt3":
             return self._standalone[encoding](words, header.time_base, *size)
         decoded = self._evt3.decode(words, size)
@@ -185,7 +211,7 @@ class MessageDecoder:
             self._clock = HostClock()
         host_ns = stamp_ns if self._trusts_header else arrival_ns or 0
         # metavision_driver stamps a packet when its first data arrive; other drivers, after its last event.
-        self._clock.map(t, host_ns, marks_first=bool(self._trusts_header) and self.encoding == "evt3")
+        self._clock.map(t, host_ns, marks_first=bool(self._trusts_header) and self.encoding in _ON_SENSOR_CLOCK)
 
 
 def _copied_from(t: NDArray[np.int64], stamp_ns: int) -> bool:
@@ -198,4 +224,5 @@ def warm_up() -> None:
     decode_structs(np.frombuffer(b"", np.uint8), 0, CDR_STRIDE, 1, 1)
     for encoding, decode in _standalone_decoders().items():
         decode(np.frombuffer(b"", _WORD_TYPES[encoding]), 0, 1, 1)
+    Evt21Decoder().decode(np.frombuffer(b"", _WORD_TYPES["evt21"]), (1, 1))
     HostClock().map(np.zeros(1, np.int64), 0, marks_first=True)

@@ -1,6 +1,6 @@
 """Decoders for the formats with one fixed-size record an event.
 
-Each returns the columns of `Events`, and how many events it left out for lying outside `width` x `height`.
+Those that take a size return the columns of `Events`, and how many events they left out for lying outside it.
 """
 
 import numpy as np
@@ -14,11 +14,24 @@ Decoded = tuple[Columns, int]
 
 ROS1_STRIDE = 13
 CDR_STRIDE = 16
+UNKNOWN = -(1 << 62)  # a counter before its first reading
 
 
 @helper
 def new_columns(count: int) -> Columns:
     return np.empty(count, np.int64), np.empty(count, np.int16), np.empty(count, np.int16), np.empty(count, np.int8)
+
+
+@helper
+def unwrapped(count: int, previous: int, bits: int) -> int:
+    """The value nearest to `previous` that a counter of so many bits shows as `count`.
+
+    It takes the smaller step, forwards or back, so that an event slightly out of order is not read as a wrap.
+    """
+    if previous == UNKNOWN:
+        return count
+    half = 1 << (bits - 1)
+    return previous + ((count - previous + half) & (2 * half - 1)) - half
 
 
 @helper
@@ -65,13 +78,23 @@ def decode_libcaer(records: NDArray[np.int64], base_ns: int, width: int, height:
     """Bit 0: valid; 1: polarity; 16-2: y; 31-17: x; 62-32: µs since `base_ns`, which wrap."""
     t, x, y, p = new_columns(len(records))
     kept = outside = 0
-    micros = records[0] >> 32 & 0x7FFFFFFF if len(records) else 0
+    micros = UNKNOWN
     for record in records:
-        # Take the smaller step, forwards or back, so that an event slightly out of order is not read as a wrap.
-        micros += ((record >> 32) - micros + (1 << 30) & 0x7FFFFFFF) - (1 << 30)
+        micros = unwrapped(record >> 32 & 0x7FFFFFFF, micros, 31)
         column, row = record >> 17 & 0x7FFF, record >> 2 & 0x7FFF
         t[kept], x[kept], y[kept], p[kept] = base_ns + 1000 * micros, column, row, record >> 1 & 1
         inside = (column < width) & (row < height)
         kept += record & inside
         outside += record & (not inside)
     return (t[:kept], x[:kept], y[:kept], p[:kept]), outside
+
+
+@kernel
+def decode_dat(records: NDArray[np.int64], clock: NDArray[np.int64]) -> Columns:
+    """Prophesee's DAT. Bits 31-0: µs; 45-32: x; 59-46: y; 63-60: polarity. `clock[0]` carries the µs between calls."""
+    t, x, y, p = new_columns(len(records))
+    for index, record in enumerate(records):
+        clock[0] = unwrapped(record & 0xFFFFFFFF, clock[0], 32)
+        t[index] = 1000 * clock[0]
+        x[index], y[index], p[index] = record >> 32 & 0x3FFF, record >> 46 & 0x3FFF, record >> 60 > 0
+    return t, x, y, p

@@ -1,23 +1,21 @@
 """Opening a recording of any format. Each reader, and its library, is imported only when its format is met."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Size
+from radflow_ros.io.readers.signatures import kind_by_content, kind_by_suffix
+from radflow_ros.io.readers.text.layout import NotEventText
 from radflow_ros.io.recording import Recording
 from radflow_ros.io.selection import Selection
 from radflow_ros.io.time_units import checked_unit
 
-_SUFFIXES = {
-    "bag": (".bag", ".active", ".db3", ".mcap", ".zstd"),
-    "aedat4": (".aedat4",),
-    "raw": (".raw",),
-    "dat": (".dat",),
-    "hdf5": (".h5", ".hdf5", ".hdf"),
-    "text": (".txt", ".csv", ".tsv", ".text", ""),
-}
+_BAGS = ("ros1", "sqlite", "mcap", "zstd")
+_PACKINGS = ("gzip", "bz2", "xz", "zip")
+_ARRAYS = ("hdf5", "numpy", "matlab")
+_Columns = str | Sequence[str] | None
 
 
 def open_events(
@@ -34,10 +32,10 @@ def open_events(
 ) -> Recording:
     """Open a recording, to be read in batches. Times are ns on the file's own clock.
 
-    `size` is (width, height), where the file does not say. `topic` chooses among a bag's topics or an HDF5 file's
-    groups. `start` and `duration` are seconds from the first event. `time_unit` ("s", "ms", "us" or "ns") and
-    `columns` (such as "x,y,p,t") settle what a text file leaves open. `ros_time` maps a bag's evt3 events to the
-    clock of its other messages. Without `need_size`, an unknown size is an error only once `.size` is asked for.
+    `size` is (width, height), where the file does not say. `topic` chooses among a bag's topics or a file's groups.
+    `start` and `duration` are seconds from the first event. `time_unit` ("s", "ms", "us" or "ns") and `columns` (such
+    as "x,y,p,t") settle what a table of numbers leaves open. `ros_time` maps Prophesee's events in a bag to the clock
+    of its other messages. Without `need_size`, an unknown size is an error only once `.size` is asked for.
     """
     selection = Selection(start, duration)
     unit = checked_unit(time_unit) if time_unit else None
@@ -72,46 +70,73 @@ def _explained(source: str) -> Iterator[None]:
         raise RadflowError(f"reading {source} needs a package that is missing: pip install {package}") from None
 
 
-def _kind(path: Path) -> str:
+def _reader(path: Path, topic: str | None, unit: str | None, columns: _Columns, ros_time: bool) -> Recording:
+    kind = _kind(path)
+    if kind is None or kind in _PACKINGS:
+        from radflow_ros.io.readers.text.recording import TextRecording
+
+        try:
+            return TextRecording(path, kind, topic, unit, columns)
+        except NotEventText as error:
+            if kind:
+                raise RadflowError(f"{error}. If it holds another format, unpack it first") from None
+            if (kind := kind_by_suffix(path)) == "text":
+                raise
+    if kind in _ARRAYS:
+        return _array_reader(kind)(path, topic, unit, columns)
+    if kind is None:
+        raise RadflowError(
+            f"{path} is of no known format: give a ROS bag, or an AEDAT, Prophesee, Event Stream, HDF5, NumPy, MATLAB "
+            "or text file"
+        )
+    if unit or columns:
+        raise RadflowError(f"the format of {path} fixes its unit and columns: leave out --time-unit and --columns")
+    return _camera_reader(kind, path, topic, ros_time)
+
+
+def _kind(path: Path) -> str | None:
     if not path.exists():
         raise RadflowError(f"{path} does not exist: check the path")
     if path.is_dir() or path.name == "metadata.yaml":
-        return "bag"
+        return "mcap"  # or sqlite3: one reader takes every bag
     if not path.is_file():
         raise RadflowError(f"{path} is a pipe or a device: save the events to a file first")
     if not path.stat().st_size:
         raise RadflowError(f"{path} is empty: check that it was recorded or copied whole")
-    for kind, suffixes in _SUFFIXES.items():
-        if path.suffix.lower() in suffixes:
-            return kind
-    raise RadflowError(
-        f"{path} is of no known format: give a ROS 2 bag's folder, or a .bag, .db3, .mcap, .aedat4, .raw, .dat, .h5, "
-        ".txt or .csv file"
-    )
+    return kind_by_content(path)
 
 
-def _reader(
-    path: Path, topic: str | None, unit: str | None, columns: str | Sequence[str] | None, ros_time: bool
-) -> Recording:
-    kind = _kind(path)
-    if kind == "text":
-        from radflow_ros.io.readers.text.recording import TextRecording
-
-        return TextRecording(path, unit, columns)
+def _array_reader(kind: str) -> Callable[..., Recording]:
     if kind == "hdf5":
-        from radflow_ros.io.readers.hdf5 import Hdf5Recording
+        from radflow_ros.io.readers.arrays.hdf5 import Hdf5Recording
 
-        return Hdf5Recording(path, topic, unit, columns)
-    if unit or columns:
-        raise RadflowError(f"the format of {path} fixes its unit and columns: leave out --time-unit and --columns")
-    if kind == "bag":
+        return Hdf5Recording
+    if kind == "numpy":
+        from radflow_ros.io.readers.arrays.numpy_files import NumpyRecording
+
+        return NumpyRecording
+    from radflow_ros.io.readers.arrays.matlab import MatlabRecording
+
+    return MatlabRecording
+
+
+def _camera_reader(kind: str, path: Path, topic: str | None, ros_time: bool) -> Recording:
+    if kind in _BAGS:
         from radflow_ros.io.readers.bags.recording import BagRecording
 
         return BagRecording(path, topic, ros_time)
+    if kind in ("raw", "dat"):
+        from radflow_ros.io.readers.prophesee import PropheseeRecording
+
+        return PropheseeRecording(path, is_dat=kind == "dat")
     if kind == "aedat4":
         from radflow_ros.io.readers.inivation.aedat4 import Aedat4Recording
 
         return Aedat4Recording(path, topic)
-    from radflow_ros.io.readers.prophesee import PropheseeRecording
+    if kind == "es":
+        from radflow_ros.io.readers.event_stream import EventStreamRecording
 
-    return PropheseeRecording(path, is_dat=kind == "dat")
+        return EventStreamRecording(path)
+    from radflow_ros.io.readers.inivation.aedat import Aedat2Recording, Aedat3Recording
+
+    return Aedat2Recording(path) if kind == "aedat2" else Aedat3Recording(path, topic)

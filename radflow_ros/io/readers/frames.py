@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.io.codecs.packet_header import header_stamp
-from radflow_ros.io.readers.bags.bag import deserialised
-from radflow_ros.io.recording import Companion, Frame, Recording
+from radflow_ros.io.codecs.standard_messages import deserialise
+from radflow_ros.io.recording import Frame, Recording
 
 IMAGE = "sensor_msgs/msg/Image"
 FRAME_TOPICS = ("image_raw", "frame", "frames")  # Drivers also publish pictures of the events, under other names.
@@ -25,7 +25,7 @@ def grey_frames(recording: Recording) -> Generator[Frame, None, None]:
 def grey_frame(cdr: bytes) -> Frame | None:
     """From a serialised sensor_msgs/Image. None if that is damaged, or not of 8 bits."""
     try:
-        image = deserialised(Companion("", IMAGE, cdr, 0))
+        image = deserialise(cdr, IMAGE)
         rows = image.data.reshape(image.height, -1)[:, : image.width * _CHANNELS[image.encoding]]
         return Frame(header_stamp(cdr), _grey(rows.reshape(image.height, image.width, -1)))
     except (RadflowError, KeyError, ValueError):

@@ -1,5 +1,6 @@
 """Writing files so that a failure leaves the earlier ones whole."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -8,8 +9,7 @@ from pathlib import Path
 
 from radflow_ros.errors import RadflowError
 
-# Every HDF5 reader has these filters. h5py's LZF is a little quicker, but its bytes differ from run to run.
-HDF5_COMPRESSION = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -34,6 +34,11 @@ def replacing(path: Path) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        cause = os.strerror(error.errno or 0)
+        raise RadflowError(f"cannot write {path}: {cause}; free some space, or give another place") from error
     finally:
         scratch.unlink(missing_ok=True)
 

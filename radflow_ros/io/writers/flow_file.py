@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import h5py
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from radflow_ros.events.batch import Size
-from radflow_ros.io.writers.atomic import HDF5_COMPRESSION, replacing
+from radflow_ros.io.writers.hdf5_file import Hdf5File, writing_hdf5
 
 FORMAT = "radflow flow"
 FORMAT_VERSION = 1
@@ -20,11 +19,9 @@ FORMAT_VERSION = 1
 class FlowFile:
     """Datasets that grow by rows. Get one from `writing_flow`."""
 
-    def __init__(self, file: h5py.File, size: Size, with_motion: bool) -> None:
+    def __init__(self, file: Hdf5File, size: Size, with_motion: bool) -> None:
         width, height = size
         self._file = file
-        self._datasets: dict[str, h5py.Dataset] = {}
-        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, width=width, height=height)
         self._create("flow", (height, width, 2), np.float32, "px/s", "x right, y down, at t_ns; NaN without evidence")
         self._create("sigma", (height, width), np.float32, "px/s", "expected endpoint error of flow")
         self._create("t_ns", (), np.int64, "ns", "end of each window, on the recording's clock")
@@ -36,30 +33,15 @@ class FlowFile:
 
     def append(self, **rows: ArrayLike) -> None:
         """Add one row, or a stack of rows, to each dataset named."""
-        for name, values in rows.items():
-            dataset = self._datasets[name]
-            block = np.reshape(values, (-1, *dataset.shape[1:]))
-            end = len(dataset)
-            dataset.resize(end + len(block), axis=0)
-            dataset[end:] = block
+        self._file.append(rows)
 
     def _create(self, name: str, row: tuple[int, ...], dtype: DTypeLike, unit: str, description: str) -> None:
         is_image = name in ("flow", "sigma")
-        dataset = self._file.create_dataset(
-            name,
-            (0, *row),
-            dtype,
-            maxshape=(None, *row),
-            chunks=(1 if is_image else 512, *row),
-            track_times=False,
-            **(HDF5_COMPRESSION if is_image else {}),
-        )
-        dataset.attrs.update(units=unit, description=description)
-        self._datasets[name] = dataset
+        self._file.create(name, row, dtype, 1 if is_image else 512, is_image, units=unit, description=description)
 
 
 @contextmanager
 def writing_flow(path: Path, size: Size, with_motion: bool = False) -> Iterator[FlowFile]:
     """The file appears, or replaces an earlier one, only when the block ends well."""
-    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+    with writing_hdf5(path, format=FORMAT, format_version=FORMAT_VERSION, width=size[0], height=size[1]) as file:
         yield FlowFile(file, size, with_motion)

@@ -15,7 +15,7 @@ from reading import cut, read, read_damaged, size_of
 from wire_formats import EPOCH_NS, random_events, rows
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.io.readers import hdf5
+from radflow_ros.io.readers.arrays import recording as arrays
 from radflow_ros.io.readers.formats import open_camera
 
 DAVIS = (346, 260)
@@ -68,12 +68,18 @@ def test_data_that_begin_with_a_percent_sign_are_no_header(tmp_path):
     ("name", "content", "cause"),
     [
         ("a.raw", b"% evt 3.0\n", "--size"),
-        ("a.raw", b"% format EVT21;height=320;width=320\n", "evt21"),
+        ("a.raw", b"% format EVT4;height=320;width=320\n", "evt4"),
         ("a.raw", b"% evt 3.0\n% geometry 9000x9000\n", "1 to 4096"),
         ("a.raw", b"a photograph", "not a Prophesee"),
-        ("a.dat", b"0.1 2 3 1\n", "rename it .txt"),
+        ("a.dat", b"a photograph", "not a Prophesee"),
         ("a.dat", b"% Version 2\n\x0e\x08", "no pixel events"),
-        ("a.aedat4", b"#!AER-DAT2.0\r\n", "not an AEDAT 4"),
+        ("a.aedat4", b"<html>", "not an AEDAT 4"),
+        ("a.aedat", b"#!AER-DAT1.0\r\n", "not of version 2.0, 3.1 or 4.0"),
+        ("a.aedat4", b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS pointer"),
+        ("a.es", b"<html>" * 9, "not a readable Event Stream"),
+        ("a.npy", b"<html>", "as NumPy"),
+        ("a.mat", b"<html>" * 99, "as MATLAB"),
+        ("a.zip", b"PK\3\4", "truncated"),
         ("a.aedat4", b"#!AER-DAT4.0\r\n\1", "truncated"),
         ("a.bag", b"<html>", "not a ROS 1 bag"),
         ("a.mcap", b"<html></html>", "not an MCAP"),
@@ -227,9 +233,9 @@ def test_m3ed_hdf5(tmp_path):
 
 def test_other_hdf5_layouts_ask_for_what_they_leave_open(tmp_path):
     events = random_events(500, DAVIS)
-    path = write_h5(tmp_path / "a.h5", {"events": np.array(rows(events))})
+    path = write_h5(tmp_path / "a.h5", {"events": np.array(rows(events))[:, ::-1]})
     options = {}
-    for option, value in {"columns": "txyp", "time_unit": "ns", "size": DAVIS}.items():
+    for option, value in {"columns": "pyxt", "time_unit": "ns", "size": DAVIS}.items():
         with pytest.raises(RadflowError, match="--" + option.replace("_", "-")):
             read(path, **options)
         options[option] = value
@@ -248,7 +254,7 @@ def test_hdf5_rows_that_were_never_written_are_not_read(tmp_path, caplog):
 
 
 def test_hdf5_seeks_to_the_start(tmp_path, monkeypatch):
-    monkeypatch.setattr(hdf5, "MAX_BATCH_EVENTS", 100)
+    monkeypatch.setattr(arrays, "MAX_BATCH_EVENTS", 100)
     path = write_h5(tmp_path / "a.h5", dsec())
     with h5py.File(path, "a") as file:
         file["events/x"][500:2000] = 5000  # an error, if it were read

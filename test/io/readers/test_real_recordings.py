@@ -10,7 +10,7 @@ from radflow_ros.io.codecs.packet_header import read_packet_header
 from radflow_ros.io.readers import prophesee
 from radflow_ros.io.readers.bags.ros2 import SqliteBag
 from radflow_ros.io.readers.formats import open_events
-from radflow_ros.io.readers.text import recording as text
+from radflow_ros.io.readers.text import source as text
 
 VGA, HD, DAVIS = (640, 480), (1280, 720), (346, 260)
 EVENTS_1 = (VGA, 343474, 7139845000, 9218023000, 116731888, 80879209, 125183)
@@ -93,6 +93,19 @@ def test_evt3_on_ros_time_keeps_its_order_and_pace(data, name):
     assert t[0] > 1.6e18
     assert (np.diff(t) >= 0).all()
     assert np.ptp(t - sensor_t) < 0.005 * np.ptp(sensor_t)
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "figures"),
+    [
+        ("evbench_pan_tilt/seq_0003_e.mat", "us", (321343, 422035707000, 423160417000, 35297785, 30574607, 116923)),
+        ("mvsec_indoor_flying1/truth.npz", None, (37187, 24 * 10**9, 24224350000, 8501204, 4981092, 25381)),
+    ],
+)
+def test_real_matlab_and_numpy_files(data, name, unit, figures):
+    with open_events(data / name, time_unit=unit, need_size=False) as recording:
+        events = Events.joined(list(recording))
+    assert (len(events), events.t[0], events.t[-1], events.x.sum(), events.y.sum(), events.p.sum()) == figures
 
 
 def test_a_fifth_column_is_skipped_when_named(data):

@@ -60,6 +60,10 @@ FORMS = {
     "nanoseconds": "#timestamp [ns],x,y,p\n" + table("{ns},{x},{y},{p}"),
     "unit in a remark": "# timestamps in microseconds\n# columns: x y p t\n" + table("{x} {y} {p} {us}"),
     "joined files": "".join("t,x,y,p\n" + table("{s},{x},{y},{p}", part) for part in (ROWS[:9], ROWS[9:])),
+    "jAER in seconds": "# dvs-events: One event per line:  timestamp(float s) x y polarity(off/on=0/1)\n" + PLAIN,
+    "jAER in microseconds": "# dvs-events: One event per line:  timestamp(int32 us) x y polarity(off/on=-1/+1)\n"
+    + table("{us} {x} {y} {sign}"),
+    "a remark that only mentions the columns": "# the polarity at x y and time\n" + PLAIN,
     "typographic minus": table("{s} {x} {y} {sign}").replace("-", "\u2212"),
 }
 

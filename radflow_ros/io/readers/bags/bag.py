@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import shutil
+import struct
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,12 +14,13 @@ import zstandard
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.io.codecs.packet_header import header_stamp
+from radflow_ros.io.codecs.standard_messages import deserialise, to_cdr
 from radflow_ros.io.limits import MAX_MESSAGE_BYTES
 from radflow_ros.io.readers.bags.folder import storage_files
 from radflow_ros.io.readers.bags.ros1 import Ros1Bag
 from radflow_ros.io.readers.bags.ros2 import McapBag, SqliteBag
 from radflow_ros.io.readers.bags.storage import Message, Storage
-from radflow_ros.io.readers.signatures import ZSTD_MAGIC, kind_of
+from radflow_ros.io.readers.signatures import ZSTD_MAGIC, kind_by_content, kind_by_suffix
 from radflow_ros.io.recording import TRUNCATED, Companion, warning_once
 
 TF = "tf2_msgs/msg/TFMessage"
@@ -81,20 +82,20 @@ class Bag:
         """None, with a warning, if the message is damaged."""
         type_name = self.topics[message.topic]
         try:
-            data = bytes(_typestore().ros1_to_cdr(message.data, type_name)) if self.is_ros1 else message.data
+            data = to_cdr(message.data, type_name) if self.is_ros1 else message.data
             if type_name != TF:
                 stamp_ns = header_stamp(data)
             else:  # It has no header of its own. That of its first transform follows their count.
                 stamp_ns = header_stamp(data[4:]) if any(data[4:8]) else message.recorded_ns
-        except Exception:  # rosbags' generated code raises many kinds of error on bad bytes.
+        except (RadflowError, struct.error):
             self._warn(message.topic, f"leaving out a damaged message on {message.topic}")
             return None
         return Companion(message.topic, type_name, data, stamp_ns)
 
     def _open(self, file: Path) -> None:
-        if kind_of(file) == "zstd":
+        if kind_by_content(file) == "zstd":
             file = self._unpacked(file)
-        if (kind := kind_of(file)) not in _STORAGES:
+        if (kind := kind_by_content(file) or kind_by_suffix(file)) not in _STORAGES:
             raise RadflowError(f"{file.name} is not a ROS bag: if it is a compressed recording, unpack it first")
         storage_type, self.format_name = _STORAGES[kind]
         storage = self._resources.enter_context(closing(storage_type(file, self._on_damage)))
@@ -118,10 +119,7 @@ class Bag:
 
 def deserialised(message: Companion) -> Any:
     """An object with the fields of the ROS 2 message. It needs no ROS."""
-    try:
-        return _typestore().deserialize_cdr(message.data, message.type_name)
-    except Exception as error:  # rosbags' generated code raises many kinds of error on bad bytes.
-        raise RadflowError(f"a message on {message.topic} is damaged, or is not a {message.type_name}") from error
+    return deserialise(message.data, message.type_name)
 
 
 def _decompressed(data: bytes) -> bytes:
@@ -132,10 +130,3 @@ def _decompressed(data: bytes) -> bytes:
         if len(unpacked) > MAX_MESSAGE_BYTES:
             break
     return bytes(unpacked)
-
-
-@cache
-def _typestore() -> Any:
-    from rosbags.typesys import Stores, get_typestore  # Slow to load, and events do not need it.
-
-    return get_typestore(Stores.ROS2_HUMBLE)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events, Size
-from radflow_ros.io.codecs.messages import MessageDecoder, UnknownSize, choose_topic, is_event_type
+from radflow_ros.io.codecs.messages import MessageDecoder, UnknownSize, can_hold_events, choose_topic, event_topics
 from radflow_ros.io.codecs.packet_header import STRUCTS, camera_info_size
 from radflow_ros.io.readers.bags.bag import Bag
 from radflow_ros.io.readers.frames import FRAME_TOPICS, IMAGE, grey_frame
@@ -44,15 +44,15 @@ class BagRecording(Recording):
                     self.warn("frames", f"leaving out frames on {item.topic} that are damaged or not of 8 bits")
 
     def _choose(self, wanted: str | None) -> str:
-        choices = [name for name, type_name in self.topics.items() if is_event_type(type_name)]
+        for name, type_name in self.topics.items():
+            if wanted and name.strip("/") == wanted.strip("/") and can_hold_events(type_name):
+                return name
+        choices = event_topics(self.topics)
         if not choices:
             found = ", ".join(f"{name} ({type_name})" for name, type_name in sorted(self.topics.items()))
             raise RadflowError(f"{self.name} has no event topic: it holds {found or 'no whole message'}")
         if not wanted:
             return choose_topic(choices)
-        for name in choices:
-            if name.strip("/") == wanted.strip("/"):
-                return name
         raise RadflowError(f"{self.name} has no event topic {wanted}: give --topic one of {', '.join(sorted(choices))}")
 
     def _read_first_packet(self) -> None:

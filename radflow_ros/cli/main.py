@@ -26,6 +26,7 @@ COMMANDS = {
     "study": "Train and score several variants, and tabulate them",
     "evaluate": "Score a model on MVSEC, DSEC, a recording or simulated scenes",
     "bench": "Measure rate, latency and memory",
+    "film": "Write the running flow node's preview to a video",
     "warm-up": "Compile every kernel now, so that no later start has to",
 }
 

@@ -19,7 +19,7 @@ from radflow_ros.odometry.tracking.tracker import Tracks
 from radflow_ros.odometry.twist.estimator import Twist
 
 _JPEG_QUALITY = 80
-_LAST_STAMP_NS = (NS_PER_S << 31) - 1  # A stamp's seconds have 32 bits.
+LAST_STAMP_NS = (NS_PER_S << 31) - 1  # A stamp's seconds have 32 bits.
 
 
 def image(pixels: NDArray[Any], encoding: str, t_ns: int, frame_id: str) -> bytes:
@@ -80,7 +80,7 @@ def typestore() -> Any:
 
 
 def _header(t_ns: int, frame_id: str) -> Any:
-    stamp = _message("builtin_interfaces/Time", *divmod(min(max(int(t_ns), 0), _LAST_STAMP_NS), NS_PER_S))
+    stamp = _message("builtin_interfaces/Time", *divmod(min(max(int(t_ns), 0), LAST_STAMP_NS), NS_PER_S))
     return _message("std_msgs/Header", stamp, frame_id)
 
 

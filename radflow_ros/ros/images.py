@@ -6,12 +6,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from radflow_ros.events.batch import Size
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.odometry.camera import Camera
-from radflow_ros.render.preview import Preview
+from radflow_ros.render.preview import Picture
 from radflow_ros.ros import cdr
 
 
@@ -19,35 +17,36 @@ class Images:
     """Each method gives one serialised message, and computes only what that needs."""
 
     def __init__(
-        self, result: FlowResult, frame_id: str, scale: float, camera: Camera | None, preview: Preview
+        self,
+        result: FlowResult,
+        frame_id: str,
+        scale: float,
+        camera: Camera | None,
+        draw: Callable[[FlowResult, Size], Picture],
     ) -> None:
-        self._result, self._camera, self._preview = result, camera, preview
-        self._header = result.t_ns, frame_id
+        """`draw` makes the preview for a view of the given size."""
+        self._result, self._camera, self._draw = result, camera, draw
+        self.header = result.t_ns, frame_id
         self._size = max(round(result.size[0] * scale), 1), max(round(result.size[1] * scale), 1)
 
     def flow(self) -> bytes:
-        return cdr.image(self._flow, "32FC2", *self._header)
+        return cdr.image(self._result.flow_at(self._size), "32FC2", *self.header)
 
     def sigma(self) -> bytes:
-        return cdr.image(self._result.sigma_at(self._size), "32FC1", *self._header)
+        return cdr.image(self._result.sigma_at(self._size), "32FC1", *self.header)
 
     def camera_info(self) -> bytes:
-        return cdr.camera_info(self._camera and self._camera.resized(self._size), self._size, *self._header)
+        return cdr.camera_info(self._camera and self._camera.resized(self._size), self._size, *self.header)
 
     def preview(self) -> bytes:
-        return cdr.image(self.picture, "bgr8", *self._header)
+        return cdr.image(self._picture, "bgr8", *self.header)
 
     def compressed_preview(self) -> bytes:
-        return cdr.compressed_image(self.picture, *self._header)
+        return cdr.compressed_image(self._picture, *self.header)
 
     @cached_property
-    def picture(self) -> NDArray[np.uint8]:
-        """The preview's pixels."""
-        return self._preview.draw(self._result, self._size)
-
-    @cached_property
-    def _flow(self) -> NDArray[np.float32]:
-        return self._result.flow_at(self._size)
+    def _picture(self) -> Picture:
+        return self._draw(self._result, self._size)
 
 
 class ImageTopic(NamedTuple):

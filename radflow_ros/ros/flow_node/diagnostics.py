@@ -1,4 +1,4 @@
-"""The node's status on /diagnostics."""
+"""The node's status on /diagnostics, and its closing summary."""
 
 from __future__ import annotations
 
@@ -67,3 +67,14 @@ class Diagnostics:
         message = DiagnosticArray(status=[status])
         message.header.stamp = self._node.get_clock().now().to_msg()
         self._topic.publish(message)
+
+
+def summary(totals: Counter[str], drops: Counter[str]) -> str:
+    """The whole run in one line, from the totals of `Health`."""
+    text = (
+        f"summary: {totals['events']:,} events in {totals['packets']:,} packets gave {totals['estimates']:,} estimates"
+    )
+    if not totals["estimates"]:
+        text += " (none is made while no output has a subscriber)"
+    causes = ", ".join(f"{number:,} {cause}" for cause, number in sorted(drops.items()))
+    return f"{text}; left out: {causes or 'nothing'}"

@@ -58,8 +58,10 @@ class Discovery:
             if topic == self._own_topic or any(map(is_event_type, types))
             for publisher in self._node.get_publishers_info_by_topic(topic)
         ]
+        if not seen and current is not None:
+            return f"no events {where}: their publisher has ended"
         if not seen:
-            return f"no events {where}, and nobody publishes any: start the camera's driver, in this ROS_DOMAIN_ID"
+            return f"no events {where}, and nobody publishes any: does a driver or player run in this ROS_DOMAIN_ID?"
         return f"no events {where}; if that is the wrong place, give events:=TOPIC. Published: {', '.join(seen)}"
 
     def _candidates(self) -> dict[str, str]:

@@ -23,6 +23,7 @@ from radflow_ros.ros.flow_node.calibration import Calibration
 from radflow_ros.ros.flow_node.discovery import Source
 from radflow_ros.ros.flow_node.health import Health
 from radflow_ros.ros.flow_node.inference import Inference
+from radflow_ros.ros.flow_node.notices import Notices
 from radflow_ros.ros.messages import message_class
 from radflow_ros.ros.parameters import Parameters
 from radflow_ros.ros.topics import subscribe
@@ -48,13 +49,13 @@ class EventSubscriber:
         self.source = source
         self.heard_at = time.monotonic()
         self._node, self._calibration, self._inference, self._health = node, calibration, inference, health
-        settings = parameters.settings
+        self._parameters, settings = parameters, parameters.settings
         self._given_size = (settings.width, settings.height) if settings.width else None
         self._decoder = MessageDecoder(source.type_name, size=self._given_size, stamp=settings.stamp)
         self._decoder.drops = health.drops
         self._sizeless_since: float | None = None
         self._sequence_number: int | None = None
-        self._backlog, self._clock = Backlog(), node.get_clock()
+        self._backlog, self._clock, self._notices = Backlog(), node.get_clock(), Notices(health)
 
         receive: Callable[..., None] = self._receive if _PASSES_MESSAGE_INFO else lambda data: self._receive(data, {})
         options = {"raw": True, "qos_overriding_options": QoSOverridingOptions.with_default_policies()}
@@ -74,6 +75,7 @@ class EventSubscriber:
             self._node.destroy_subscription(subscription)
         self._backlog.close()
         self._thread.join()
+        self._notices.close()
         self._health.end("decoding")
 
     def _receive(self, data: bytes, info: Mapping[str, Any]) -> None:
@@ -115,6 +117,7 @@ class EventSubscriber:
         decoded = time.perf_counter()
         self._inference.add(packet)
         self._health.took({"decode": decoded - start, "buffer": time.perf_counter() - decoded})
+        self._notices.check(packet, self._parameters.settings)
         self._health.count("packets")
         self._health.count("events", len(packet.events))
         self._health.end("decoding")

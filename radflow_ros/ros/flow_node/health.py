@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 import traceback
@@ -86,6 +87,10 @@ class Health:
     def remark(self, subject: str, text: str) -> None:
         """Something that healthy cameras do too. It is logged now and then, and leaves the status OK."""
         self._log_throttled(subject, Problem(text, False), _REMARK_SECONDS)
+
+    def notice(self, subject: str, text: str) -> None:
+        """Something that the user should know. It is logged once, and leaves the status OK."""
+        self._log_throttled(subject, Problem(text, False), math.inf)
 
     def count(self, name: str, number: int = 1) -> None:
         with self._lock:

@@ -19,12 +19,14 @@ from std_srvs.srv import Trigger
 from radflow_ros.errors import RadflowError
 from radflow_ros.io.codecs.messages import warm_up as warm_up_decoders
 from radflow_ros.ros.flow_node.calibration import Calibration
-from radflow_ros.ros.flow_node.diagnostics import REPORT_SECONDS, Diagnostics
+from radflow_ros.ros.flow_node.diagnostics import REPORT_SECONDS, Diagnostics, summary
 from radflow_ros.ros.flow_node.discovery import Discovery, Source
 from radflow_ros.ros.flow_node.event_subscriber import EventSubscriber
+from radflow_ros.ros.flow_node.frames import Frames
 from radflow_ros.ros.flow_node.health import Health
 from radflow_ros.ros.flow_node.inference import Inference
 from radflow_ros.ros.flow_node.outputs import Outputs
+from radflow_ros.ros.parameter_files import with_files_readdressed
 from radflow_ros.ros.parameters import Parameters, described
 from radflow_ros.ros.process import beside, ending_quietly, is_remapped, ros_node, spin_until_signalled
 from radflow_ros.settings import NodeSettings, default_frame_id
@@ -42,7 +44,8 @@ class FlowNode:
         self._parameters = Parameters(node, NodeSettings)
         self._health = Health(node.get_logger())
         self._calibration = Calibration(self._parameters.settings.calibration, self._health)
-        self._outputs = Outputs(node, self._parameters, self._calibration, self._health)
+        self._frames = Frames(node, given=is_remapped(node, "image_raw", ros_args))
+        self._outputs = Outputs(node, self._parameters, self._calibration, self._frames, self._health)
         self._diagnostics = Diagnostics(node, self._health)
         with self._diagnostics.meanwhile("loading the model"):
             self._inference = Inference(
@@ -75,6 +78,8 @@ class FlowNode:
         if self._subscriber is not None:
             self._subscriber.close()
         self._inference.stop()
+        if self._health.totals["packets"]:
+            self._node.get_logger().info(summary(self._health.totals, self._drops))
 
     @property
     def _source(self) -> Source | None:
@@ -94,6 +99,7 @@ class FlowNode:
             source = self._discovery.look(self._source)
             if source is not None and source != self._source:
                 self._listen(source)
+            self._frames.follow(source.topic if source and self._outputs.is_previewing else None)
         except RadflowError as error:
             self._health.begin("source", str(error), is_error=True)
             return
@@ -152,5 +158,10 @@ def main() -> None:
     if ros_args and ros_args[0] != "--ros-args":
         raise RadflowError(f"{ros_args[0]} is not understood; the usage is {_USAGE}")
     logging.getLogger("radflow_ros").setLevel(logging.WARNING)  # The node says the rest through ROS's log.
-    with ending_quietly(), ros_node("radflow", ros_args) as node, FlowNode(node, ros_args):
+    with (
+        ending_quietly(),
+        with_files_readdressed(ros_args, "radflow", "flow_node", NodeSettings) as ros_args,
+        ros_node("radflow", ros_args) as node,
+        FlowNode(node, ros_args),
+    ):
         spin_until_signalled(node)

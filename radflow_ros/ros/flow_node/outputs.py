@@ -9,13 +9,15 @@ from contextlib import AbstractContextManager
 from rclpy.node import Node
 from std_msgs.msg import Header
 
+from radflow_ros.events.batch import Size
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.odometry.camera import Camera
 from radflow_ros.odometry.warm_up import warm_up as warm_up_odometry
-from radflow_ros.render.preview import Preview
+from radflow_ros.render.preview import Picture, Preview
 from radflow_ros.render.preview import warm_up as warm_up_preview
 from radflow_ros.ros import cdr
 from radflow_ros.ros.flow_node.calibration import Calibration
+from radflow_ros.ros.flow_node.frames import Frames
 from radflow_ros.ros.flow_node.health import Health
 from radflow_ros.ros.flow_node.odometry import Odometry
 from radflow_ros.ros.flow_node.px4 import Autopilot
@@ -28,9 +30,11 @@ _Route = tuple[Topic, Callable[[Images], bytes]]
 
 
 class Outputs:
-    def __init__(self, node: Node, parameters: Parameters, calibration: Calibration, health: Health) -> None:
+    def __init__(
+        self, node: Node, parameters: Parameters, calibration: Calibration, frames: Frames, health: Health
+    ) -> None:
         self._parameters, self._calibration, self._health = parameters, calibration, health
-        self._topics, self._preview = Topics(node), Preview()
+        self._topics, self._preview, self._frames = Topics(node), Preview(), frames
         self._data = [self._route(topic) for topic in DATA_TOPICS]
         self._previews = [self._route(topic) for topic in PREVIEW_TOPICS]
         self._autopilot = Autopilot(self._topics)
@@ -47,6 +51,10 @@ class Outputs:
         return [topic.name for topic in (*self._autopilot.topics, *self._odometry.topics) if topic.wanted]
 
     @property
+    def is_previewing(self) -> bool:
+        return any(topic.wanted for topic, _ in self._previews)
+
+    @property
     def is_compiling(self) -> bool:
         return self._odometry_kernels.is_loading
 
@@ -60,7 +68,7 @@ class Outputs:
         """The most urgent outputs go first."""
         header = Header(stamp=stamp(result.t_ns), frame_id=frame_id)
         camera, odometry_camera = self._cameras(result)
-        images = Images(result, frame_id, self._parameters.settings.output_scale, camera, self._preview)
+        images = Images(result, frame_id, self._parameters.settings.output_scale, camera, self._draw)
         with self._guarded("the flow for PX4"):
             self._autopilot.publish(result, header, odometry_camera)
         self._send(self._data, images)
@@ -81,6 +89,9 @@ class Outputs:
         wanted = self.wanted_motion_topics
         camera = self._calibration.camera(result.size, wanted)
         return camera, camera if camera and wanted and self._odometry_kernels.are_ready() else None
+
+    def _draw(self, result: FlowResult, view: Size) -> Picture:
+        return self._preview.draw(result, view, self._frames.background(result))
 
     def _send(self, routes: list[_Route], images: Images) -> None:
         for topic, message in routes:

@@ -8,19 +8,30 @@ import time
 from collections.abc import Iterator, Sequence
 
 from rclpy.node import Node
-from rclpy.publisher import Publisher
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events
 from radflow_ros.io.codecs.encode import event_packet
-from radflow_ros.io.recording import Recording
+from radflow_ros.io.readers.bags.bag import TF
+from radflow_ros.io.readers.frames import FRAME_TOPICS
+from radflow_ros.io.recording import Companion, Recording
 from radflow_ros.ros.messages import message_class, stamp
 from radflow_ros.ros.player.event_publisher import EventPublisher
 from radflow_ros.ros.player.playlist import PACKET_NS, Cue, Pacer, Playlist
 from radflow_ros.ros.process import beside, is_remapped
 
 _CLOCK_SECONDS = 0.01
+_POSE_TYPES = (
+    TF,
+    "geometry_msgs/msg/PoseStamped",
+    "geometry_msgs/msg/PoseWithCovarianceStamped",
+    "geometry_msgs/msg/TransformStamped",
+    "nav_msgs/msg/Odometry",
+)
+_DEPTH = 100
+_LATCHED = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)  # as TF's listeners expect
 
 
 class Player:
@@ -31,12 +42,14 @@ class Player:
         recorded = recording.topic if recording.topic in recording.topics else None
         topic = "events" if recorded is None or is_remapped(node, "events", ros_args) else _relative(recorded)
         self._events = EventPublisher(node, topic)
-        self._companions: dict[str, list[Publisher]] = {}
-        for name, type_name in recording.companions.items():
-            names = {node.resolve_topic_name(_relative(name))}
-            if recorded and name == beside(recorded, "camera_info"):  # The flow node looks for it beside the events.
-                names.add(beside(self._events.topic, "camera_info"))
-            self._companions[name] = [node.create_publisher(message_class(type_name), each, 100) for each in names]
+        recording.companions.update({name: kind for name, kind in recording.topics.items() if kind in _POSE_TYPES})
+        self._companions = {
+            name: [
+                node.create_publisher(message_class(kind), each, _LATCHED if _is_static(name) else _DEPTH)
+                for each in self._names_for(name, kind)
+            ]
+            for name, kind in recording.companions.items()
+        }
         self._seq = itertools.count()
 
     def replay(self, speed: float, loop: bool) -> None:
@@ -52,7 +65,7 @@ class Player:
             if time.monotonic() - ticked_at >= _CLOCK_SECONDS and cue.t_ns >= 0:
                 clock.publish(Clock(clock=stamp(cue.t_ns)))
                 ticked_at = time.monotonic()
-            self._send(cue)
+            self._send(cue.item)
         self._events.wait_until_read()
         self._node.get_logger().info("played to the end")
 
@@ -60,12 +73,29 @@ class Player:
         """For a camera, which keeps its own time and waits for nobody."""
         self._node.get_logger().info(f"publishing {self._recording.name} on {self._events.topic}")
         for cue in self._cues(PACKET_NS, loop=False):
-            self._send(cue)
+            self._send(cue.item)
+
+    def _names_for(self, recorded: str, type_name: str) -> set[str]:
+        if type_name == TF and recorded in ("/tf", "/tf_static"):  # Listeners look there, whatever their namespace.
+            return {recorded}
+        names = {self._node.resolve_topic_name(_relative(recorded))}
+        for name in ("camera_info", *FRAME_TOPICS):  # The flow node looks for these beside the events.
+            if recorded == beside(self._recording.topic or "", name):
+                names.add(beside(self._events.topic, name))
+        return names
+
+    def _timed_items(self) -> Iterator[Events | Companion]:
+        """Static transforms go out at once instead, since their stamps mean nothing."""
+        for item in self._recording.with_companions():
+            if isinstance(item, Companion) and _is_static(item.topic):
+                self._send(item)
+            else:
+                yield item
 
     def _cues(self, packet_ns: int, loop: bool) -> Iterator[Cue]:
         while True:
             playlist, packets = Playlist(self._recording.size, packet_ns), 0
-            for cue in playlist.cues(self._recording.with_companions()):
+            for cue in playlist.cues(self._timed_items()):
                 packets += isinstance(cue.item, Events)
                 yield cue
             if not packets:
@@ -75,13 +105,16 @@ class Player:
             if not loop:
                 return
 
-    def _send(self, cue: Cue) -> None:
-        if isinstance(cue.item, Events):
-            recording = self._recording
-            self._events.publish(event_packet(cue.item, recording.size, next(self._seq), recording.frame_id))
+    def _send(self, item: Events | Companion) -> None:
+        if isinstance(item, Events):
+            self._events.publish(event_packet(item, self._recording.size, next(self._seq), self._recording.frame_id))
         else:
-            for publisher in self._companions[cue.item.topic]:
-                publisher.publish(cue.item.data)
+            for publisher in self._companions[item.topic]:
+                publisher.publish(item.data)
+
+
+def _is_static(topic: str) -> bool:
+    return topic.endswith("tf_static")
 
 
 def _relative(topic: str) -> str:

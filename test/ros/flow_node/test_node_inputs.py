@@ -1,14 +1,16 @@
 """Finding the camera, and taking what each driver sends."""
 
+import cv2
+import numpy as np
 import pytest
 import wire_formats
-from rig import EPOCH_NS, MS, SIZE, cut, later, mono, moving, shows, stamp_ns
+from rig import EPOCH_NS, MS, SIZE, cut, later, mono, moving, pixels, shows, stamp_ns
 
 # isort: split
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticStatus
 from dvs_msgs.msg import Event, EventArray
-from sensor_msgs.msg import CameraInfo
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import String
 
 
@@ -79,6 +81,51 @@ def test_silence_is_explained_and_a_given_topic_is_kept_to(rig):
     assert f"{rig.namespace}/events (std_msgs/msg/String, reliable, volatile)" in status.message
     assert status.message in node.log
     assert camera.get_subscription_count() == 0
+
+
+def test_a_far_clock_is_kept_and_reported_and_the_end_of_the_events_blames_no_driver(rig):
+    camera, node = rig.camera(), rig.flow_node()
+    flows, events = rig.outputs(), moving(seconds=0.16)
+
+    def an_hour_behind(part):
+        packet = mono(part)
+        packet.header.stamp.sec, packet.header.stamp.nanosec = divmod(int(part.t[0]) + 3600 * 10**9, 10**9)
+        return packet
+
+    rig.stream(rig.connected(camera), flows, events, an_hour_behind)
+    assert stamp_ns(flows[-1]) == cut(events)[-2].t[-1]
+    status, _ = rig.status(lambda status, values: "3600 s behind the header stamps" in status.message)
+    assert status.level == DiagnosticStatus.WARN
+    rig.node.destroy_publisher(camera)
+    rig.until(lambda: "their publisher has ended" in node.log)
+    assert node.stop() == 0
+    assert node.log.count("`stamp: host`") == 1
+    assert f"gave {len(flows)} estimates; left out: " in node.log.splitlines()[-1]
+    assert "start the" not in node.log
+
+
+def test_the_preview_lies_on_grey_frames_and_has_a_compressed_twin(rig):
+    camera, frames = rig.camera("dvs/events"), rig.camera("dvs/image_raw", Image)
+    rig.flow_node()
+    flows = rig.outputs()
+    rig.connected(camera)
+    rig.status()
+    assert not frames.get_subscription_count()
+    previews, twins = rig.outputs("preview"), rig.outputs("preview/compressed", CompressedImage)
+    rig.until(frames.get_subscription_count)
+
+    ramp = bytes(range(SIZE[0])) * SIZE[1]
+    frame = Image(width=SIZE[0], height=SIZE[1], encoding="mono8", step=SIZE[0], data=ramp)
+    frame.header.stamp.sec = EPOCH_NS // 10**9
+    frames.publish(frame)
+    rig.status()
+    rig.stream(camera, flows, moving()[moving().x < 80])
+    rig.until(lambda: all(each and each[-1].header == flows[-1].header for each in (previews, twins)))
+    fresh, stale = (pixels(previews[index])[: SIZE[1], 120:] for index in (2, -1))
+    assert fresh.mean() > stale.mean() + 30
+    twin = cv2.imdecode(np.array(twins[-1].data), cv2.IMREAD_COLOR)
+    assert np.abs(twin.astype(int) - pixels(previews[-1])).mean() < 12
+    assert len(twins[-1].data) < len(previews[-1].data) / 5
 
 
 def test_a_missing_message_package_is_named(rig):

@@ -54,7 +54,8 @@ def test_parameters_are_described_and_apply_live_or_not_at_all(rig):
 
 
 def test_host_stamps_follow_the_headers(rig):
-    camera, node = rig.camera(), rig.flow_node(stamp="host")
+    (params := rig.folder / "params.yaml").write_text("flow_node:\n  ros__parameters:\n    stamp: host")
+    camera, node = rig.camera(), rig.flow_node("--params-file", params)
     flows, offset_ns = rig.outputs(), 1000 * 10**9
 
     def pack(part: Events):
@@ -65,6 +66,7 @@ def test_host_stamps_follow_the_headers(rig):
     rig.stream(rig.connected(camera), flows, moving(), pack)
     assert abs(stamp_ns(flows[-1]) - offset_ns - cut(moving())[-2].t[-1]) < MS
     assert node.stop(signal.SIGTERM) == 0
+    assert "stamp: host" not in node.log
     assert "Traceback" not in node.log
 
 

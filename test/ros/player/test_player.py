@@ -5,12 +5,20 @@ import time
 import numpy as np
 import pytest
 from bag_writing import write_mvsec_bag
-from rig import MS, SIZE, moving, stamp_ns
+from mcap.writer import Writer
+from rig import MS, SIZE, cut, mono, moving, stamp_ns
 
 # isort: split
+from builtin_interfaces.msg import Time
 from event_camera_msgs.msg import EventPacket
+from geometry_msgs.msg import PoseStamped, TransformStamped
+from nav_msgs.msg import Odometry
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.serialization import serialize_message
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image, Imu
+from std_msgs.msg import Header
+from tf2_msgs.msg import TFMessage
 
 
 def rows(packets):
@@ -47,9 +55,56 @@ def test_a_ros1_bag_is_played_whole_to_a_late_subscriber(rig, tmp_path):
 def test_the_chosen_topic_goes_where_events_is_remapped_with_its_camera_info(rig, tmp_path):
     bag = write_mvsec_bag(tmp_path / "stereo.bag", moving(), SIZE)
     infos, packets = rig.listen(CameraInfo, "cam/camera_info"), rig.listen(EventPacket, "cam/events")
+    frames = rig.listen(Image, "cam/image_raw")
     rig.start("play", bag, "--topic", "/davis/right/events", ros_args=["-r", "events:=cam/events"])
-    rig.until(lambda: packets and infos)
+    rig.until(lambda: packets and infos and frames)
     assert packets[0].header.frame_id == infos[0].header.frame_id == "davis_right"
+
+
+def test_poses_and_transforms_are_replayed_and_static_ones_reach_a_late_listener(rig, tmp_path):
+    def transform(child, t_ns):
+        header = Header(stamp=Time(sec=t_ns // 10**9, nanosec=t_ns % 10**9), frame_id="world")
+        return TransformStamped(header=header, child_frame_id=child)
+
+    events = moving()
+    recorded = [(0, "/tf_static", TFMessage(transforms=[transform("mount", 0)]))]
+    for seq, part in enumerate(cut(events)):
+        moved = transform("body", t_ns := int(part.t[-1]))
+        recorded += [(t_ns, "/dvs/events", mono(part, seq)), (t_ns, "/tf", TFMessage(transforms=[moved]))]
+        recorded += [
+            (t_ns, "/mocap/pose", PoseStamped(header=moved.header)),
+            (t_ns, "/odom", Odometry(header=moved.header)),
+        ]
+    with (tmp_path / "posed.mcap").open("wb") as file:
+        (writer := Writer(file)).start("ros2")
+        channels = {}
+        for t_ns, topic, message in recorded:
+            if topic not in channels:
+                type_name = f"{message.__module__.partition('.')[0]}/msg/{type(message).__name__}"
+                channels[topic] = writer.register_channel(
+                    topic, "cdr", writer.register_schema(type_name, "ros2msg", b"")
+                )
+            writer.add_message(channels[topic], t_ns, serialize_message(message), t_ns)
+        writer.finish()
+
+    poses, odometry, tf = (
+        rig.listen(PoseStamped, "mocap/pose"),
+        rig.listen(Odometry, "odom"),
+        rig.listen(TFMessage, "/tf"),
+    )
+    clock, static = rig.listen(Clock, "/clock"), []
+    player = rig.start("play", tmp_path / "posed.mcap", "--speed", 0.1)
+    rig.until(lambda: "waiting for a subscriber" in player.log)
+    latched = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    rig.node.create_subscription(TFMessage, "/tf_static", static.append, latched)
+    rig.until(lambda: static)
+    assert static[0] == recorded[0][2]
+    rig.listen(EventPacket, "dvs/events")
+    stamps = [part.t[-1] for part in cut(events)]
+    rig.until(lambda: len(poses) == len(odometry) == len(tf) == len(stamps))
+    for messages in (poses, odometry, [each.transforms[0] for each in tf]):
+        assert [stamp_ns(message) for message in messages] == stamps
+    assert clock[0].clock.sec == events.t[0] // 10**9
 
 
 def test_text_is_looped(rig, data):

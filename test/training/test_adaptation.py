@@ -39,7 +39,7 @@ def test_the_conclusion_names_what_was_measured_and_never_says_better(change, wo
 
 
 def test_sharper_events_do_not_outweigh_a_loss_on_scenes_with_truth():
-    # The figures of the sensor that reads its rows at 25 Hz, on which the true error rose.
+    # The figures of a run on the sensor that reads its rows at 25 Hz, in which the true error rose.
     before = BEFORE | {"fwl": 1.41, "camera": 0.084, "objects": 0.164}
     after = BEFORE | {"fwl": 1.63, "camera": 0.092, "objects": 0.187}
     assert conclusion(before, after).endswith("Keep the model that you started from.")

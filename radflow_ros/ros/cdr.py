@@ -5,7 +5,6 @@ Free of rclpy, so that a bag can be written without ROS. These types are the sam
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 import cv2
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from radflow_ros.events.batch import NS_PER_S, Size
 from radflow_ros.io.codecs.encode import image_start
+from radflow_ros.io.codecs.standard_messages import typestore
 from radflow_ros.odometry.camera import Camera
 from radflow_ros.odometry.tracking.tracker import Tracks
 from radflow_ros.odometry.twist.estimator import Twist
@@ -70,13 +70,6 @@ def twist(velocity: Twist, t_ns: int, frame_id: str) -> bytes:
     covariance = np.array(velocity.covariance, np.float64).ravel()
     body = _message("geometry_msgs/TwistWithCovariance", _message("geometry_msgs/Twist", *vectors), covariance)
     return _serialised("geometry_msgs/TwistWithCovarianceStamped", _header(t_ns, frame_id), body)
-
-
-@cache
-def typestore() -> Any:
-    from rosbags.typesys import Stores, get_typestore  # It loads slowly, and the images do not need it.
-
-    return get_typestore(Stores.ROS2_HUMBLE)
 
 
 def _header(t_ns: int, frame_id: str) -> Any:

@@ -10,6 +10,7 @@ from mcap.writer import Writer
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S
+from radflow_ros.io.codecs.standard_messages import typestore
 from radflow_ros.io.writers.atomic import replacing
 from radflow_ros.odometry.tracking.tracker import Tracks
 from radflow_ros.odometry.twist.estimator import Twist
@@ -49,7 +50,7 @@ class FlowBag:
 
     def _write(self, name: str, type_name: str, data: bytes) -> None:
         if type_name not in self._schemas:
-            definition, _ = cdr.typestore().generate_msgdef(type_name, ros_version=2)
+            definition, _ = typestore().generate_msgdef(type_name, ros_version=2)
             self._schemas[type_name] = self._writer.register_schema(type_name, "ros2msg", definition.encode())
         if name not in self._channels:
             default_qos = {"offered_qos_profiles": ""}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rclpy.node import Node
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.io.codecs.messages import choose_topic, is_event_type
+from radflow_ros.io.codecs.messages import can_hold_events, choose_topic, event_topics
 
 
 class Source(NamedTuple):
@@ -55,7 +55,7 @@ class Discovery:
             f"{topic} ({publisher.topic_type}, {publisher.qos_profile.reliability.name.lower()}, "
             f"{publisher.qos_profile.durability.name.lower()})"
             for topic, types in self._node.get_topic_names_and_types()
-            if topic == self._own_topic or any(map(is_event_type, types))
+            if topic == self._own_topic or any(event_topics({topic: kind}) for kind in types)
             for publisher in self._node.get_publishers_info_by_topic(topic)
         ]
         if not seen and current is not None:
@@ -66,11 +66,12 @@ class Discovery:
 
     def _candidates(self) -> dict[str, str]:
         """The type of each event topic that has a publisher. The graph also lists those with only subscribers."""
-        return {
+        possible = {
             topic: publisher.topic_type
             for topic, types in self._node.get_topic_names_and_types()
             if topic == self._own_topic or (not self._given and topic.startswith(self._folder))
-            if any(map(is_event_type, types))
+            if any(map(can_hold_events, types))
             for publisher in self._node.get_publishers_info_by_topic(topic)
-            if is_event_type(publisher.topic_type)
+            if can_hold_events(publisher.topic_type)
         }
+        return possible if self._given else {topic: possible[topic] for topic in event_topics(possible)}

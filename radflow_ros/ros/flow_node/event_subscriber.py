@@ -80,13 +80,13 @@ class EventSubscriber:
 
     def _receive(self, data: bytes, info: Mapping[str, Any]) -> None:
         self.heard_at = time.monotonic()
-        if self.encoding == STRUCTS:
+        if self.encoding in (STRUCTS, "point cloud"):
             self._count_losses(info.get("publication_sequence_number"))
         if shed := self._backlog.put(Received(data, self._clock.now().nanoseconds)):
             self._health.drops["shed_packets"] += shed
 
     def _count_losses(self, sequence_number: int | None) -> None:
-        """An EventArray has no `seq` from which the decoder could count losses, so DDS's own numbering is used."""
+        """Only an EventPacket has a `seq`, by which the decoder counts losses. For the others, DDS's numbering does."""
         earlier, self._sequence_number = self._sequence_number, sequence_number
         if earlier and sequence_number and sequence_number > earlier + 1:
             self._health.drops["lost_packets"] += sequence_number - earlier - 1

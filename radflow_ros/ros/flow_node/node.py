@@ -18,6 +18,7 @@ from std_srvs.srv import Trigger
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.io.codecs.messages import warm_up as warm_up_decoders
+from radflow_ros.io.codecs.standard_messages import typestore
 from radflow_ros.ros.flow_node.calibration import Calibration
 from radflow_ros.ros.flow_node.diagnostics import REPORT_SECONDS, Diagnostics, summary
 from radflow_ros.ros.flow_node.discovery import Discovery, Source
@@ -65,6 +66,7 @@ class FlowNode:
         log.info(f"starting {model.network} in {model.precision} on {model.device}; a first start compiles for a while")
         with self._diagnostics.meanwhile("compiling"):
             warm_up_decoders()
+            typestore()
             self._discovery.look(None)  # A topic is chosen at the second look, so take the first one now.
             self._inference.warm_up()
             self._outputs.warm_up()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from radflow_ros.events.batch import NS_PER_S
+from radflow_ros.events.coarse_times import CoarseTimes
 from radflow_ros.io.codecs.messages import Packet
 from radflow_ros.ros.flow_node.health import Health
 from radflow_ros.settings import NodeSettings
@@ -21,11 +22,13 @@ class Notices:
         self._health = health
         self._streaks: Counter[str] = Counter()
         self._clock_warning = ""
+        self._coarse_times = CoarseTimes()
 
     def check(self, packet: Packet, settings: NodeSettings) -> None:
         if len(packet.events):
             first_ns, last_ns = packet.events.t.item(0), packet.events.t.item(-1)
             self._check_length((last_ns - first_ns) / NS_PER_S, settings.rate)
+            self._check_steps(packet)
             if settings.stamp == "sensor":
                 self._check_clock(last_ns, packet.stamp_ns)
 
@@ -38,6 +41,15 @@ class Notices:
                 "length",
                 f"the driver's packets are {1000 * seconds:.0f} ms long, which limits the flow to about "
                 f"{1 / seconds:.0f} Hz although rate is {rate:g}: make the driver send shorter ones",
+            )
+
+    def _check_steps(self, packet: Packet) -> None:
+        self._coarse_times.add(packet.events.t)
+        if step_ns := self._coarse_times.step_ns:
+            self._health.notice(
+                "steps",
+                f"the timestamps are coarse, in steps of {step_ns / 1e6:.3g} ms, so fast motion will be missed: "
+                "give each event its own time, or run the simulator at a higher frame rate",
             )
 
     def _check_clock(self, event_ns: int, header_ns: int) -> None:

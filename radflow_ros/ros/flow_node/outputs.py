@@ -15,7 +15,6 @@ from radflow_ros.odometry.camera import Camera
 from radflow_ros.odometry.warm_up import warm_up as warm_up_odometry
 from radflow_ros.render.preview import Picture, Preview
 from radflow_ros.render.preview import warm_up as warm_up_preview
-from radflow_ros.ros import cdr
 from radflow_ros.ros.flow_node.calibration import Calibration
 from radflow_ros.ros.flow_node.frames import Frames
 from radflow_ros.ros.flow_node.health import Health
@@ -114,7 +113,6 @@ class _OdometryKernels:
 
     def load(self) -> None:
         try:
-            cdr.typestore()
             warm_up_odometry()
         finally:  # If a kernel does not compile, the output that calls it reports that.
             self._is_ready = True

@@ -10,7 +10,7 @@ from rig import EPOCH_NS, MS, SIZE, cut, later, mono, moving, pixels, shows, sta
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticStatus
 from dvs_msgs.msg import Event, EventArray
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import String
 
 
@@ -42,13 +42,13 @@ def test_the_left_of_a_dvs_msgs_stereo_pair_is_found(rig):
 def test_every_encoding_gives_the_flow_stamped_at_the_newest_event(rig):
     rig.flow_node("-r", "events:=camera/events")
     flows, camera = rig.outputs(), rig.connected(rig.camera("camera/events"))
-    for index, encoding in enumerate(["libcaer_cmp", "libcaer", "mono", "evt3"]):
-        shift = [(150, 0), (0, 150), (-150, 0), (0, -150)][index]
+    for index, encoding in enumerate(["libcaer_cmp", "libcaer", "mono", "evt3", "evt21"]):
+        shift = [(150, 0), (0, 150), (-150, 0), (0, -150), (150, 0)][index]
         events = later(moving(shift=shift, seconds=0.2), index * 1000 * MS)
 
         def pack(part, encoding=encoding):
             first_ns, encode = int(part.t[0]), getattr(wire_formats, encoding)
-            if encoding == "evt3":  # The sensor's clock has an origin of its own.
+            if encoding.startswith("evt"):  # The sensor's clock has an origin of its own.
                 data, first_ns, stamp = encode(wire_formats.rows(later(part, -EPOCH_NS))), 0, first_ns
             else:
                 data, stamp = encode(wire_formats.rows(part), first_ns), first_ns + 11 * MS
@@ -58,6 +58,20 @@ def test_every_encoding_gives_the_flow_stamped_at_the_newest_event(rig):
         assert shows(results[-1], shift), encoding
         assert abs(stamp_ns(results[-1]) - cut(events)[-2].t[-1]) < MS, encoding
         assert results[-1].header.frame_id == "camera"
+
+
+def test_carlas_point_cloud_is_found_and_a_lidar_is_not_taken_for_it(rig):
+    lidar, camera = (rig.camera(topic, PointCloud2) for topic in ("carla/lidar", "carla/dvs/events"))
+    info = rig.camera("carla/dvs/camera_info", CameraInfo)
+    rig.flow_node()
+    flows = rig.outputs()
+    rig.connected(camera)
+    rig.until(info.get_subscription_count)
+    info.publish(CameraInfo(width=SIZE[0], height=SIZE[1]))
+    rig.status()
+    rig.stream(camera, flows, moving(seconds=0.16), lambda part: wire_formats.point_cloud(wire_formats.rows(part)))
+    assert shows(flows[-1])
+    assert not lidar.get_subscription_count()
 
 
 def test_several_cameras_are_listed_and_none_is_taken(rig):

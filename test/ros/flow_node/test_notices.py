@@ -44,6 +44,7 @@ def test_nothing_is_said_of_an_ordinary_driver(stream):
     ("stream", "words", "is_problem"),
     [
         ({"packet_ms": 33}, "33 ms long, which limits the flow to about 31 Hz although rate is 60", False),
+        ({"step_ns": 10 * MS}, "coarse, in steps of 10 ms", False),
         ({"header": lambda t: t + 3600 * SECOND}, "3600 s behind", True),
         ({"header": lambda t: t - 37 * SECOND}, "37 s ahead of", True),
     ],

@@ -135,11 +135,15 @@ def _choose(cameras: dict[str, Entry], size: Size | None, source: str) -> str:
     folder = PurePosixPath(source).parent
     beside = [name for name in fitting if folder.name and PurePosixPath(labels[name]).parent == folder]
     same_side = [name for name in fitting if _side(labels[name]) == _side(source) != ""]
+    candidates = beside if len(beside) == 1 else same_side or fitting
+    if len({tuple(_numbers(cameras[name], "resolution")) for name in candidates}) > 1:
+        raise RadflowError(
+            f"{', '.join(candidates)} differ in size: name the event camera after the path, as in FILE:cam1"
+        )
     if _side(source) == "right" and not beside + same_side:
         raise RadflowError(f"{' and '.join(fitting)} all fit: name the right camera after the path, as in FILE:cam1")
-    name = (beside if len(beside) == 1 else same_side or fitting)[0]
-    log.info("Using %s of the calibration's %s; FILE:NAME chooses another", name, ", ".join(fitting))
-    return name
+    log.info("Using %s of the calibration's %s; FILE:NAME chooses another", candidates[0], ", ".join(fitting))
+    return candidates[0]
 
 
 def _side(label: str) -> str:

@@ -27,7 +27,7 @@ _ROUND_TRIP = 0.01  # px. An undistorted point must project back to within this 
 
 
 def whole_size(values: Sequence[float]) -> Size:
-    """A sensor's size, from the two numbers that a calibration file gives."""
+    """A sensor's (width, height), from two numbers of any type."""
     if len(values) != 2 or not all(value > 0 and float(value).is_integer() for value in values):
         raise RadflowError("the sensor's size must be a width and a height in whole pixels")
     return int(values[0]), int(values[1])
@@ -35,7 +35,7 @@ def whole_size(values: Sequence[float]) -> Size:
 
 @dataclass(frozen=True)
 class Camera:
-    """Intrinsics in pixels, with pixel centres at whole numbers. `Camera.of` also checks the values."""
+    """A sensor of `size` (width, height), and its intrinsics in pixels. Pixel centres lie at whole numbers."""
 
     size: Size
     fx: float
@@ -43,14 +43,28 @@ class Camera:
     cx: float
     cy: float
     lens: str = "plumb_bob"  # as in CameraInfo.distortion_model
-    distortion: tuple[float, ...] = (0.0,) * 5  # as in CameraInfo.d
+    distortion: tuple[float, ...] = ()  # as in CameraInfo.d
+
+    def __post_init__(self) -> None:
+        coefficients = [float(value) for value in self.distortion]
+        if not all(map(math.isfinite, [self.fx, self.fy, self.cx, self.cy, *coefficients])):
+            raise RadflowError("the calibration holds a value that is not a finite number: calibrate again")
+        if min(self.fx, self.fy) <= 0:
+            raise _uncalibrated(min(self.fx, self.fy))
+        lens = LENS_NAMES.get(self.lens.strip().lower() or ("" if any(coefficients) else "none"))
+        if lens is None:
+            raise RadflowError(f"the lens model {self.lens!r} is not supported: use one of {', '.join(_COEFFICIENTS)}")
+        count = _COEFFICIENTS[lens]
+        if any(coefficients[count:]) or (any(coefficients) and len(coefficients) < 4):
+            raise RadflowError(f"{len(coefficients)} distortion coefficients do not fit {lens}, which has {count}")
+        object.__setattr__(self, "size", whole_size(self.size))
+        object.__setattr__(self, "lens", lens)
+        object.__setattr__(self, "distortion", tuple((coefficients + [0.0] * count)[:count]))
 
     @classmethod
     def of(cls, size: Size, intrinsics: Sequence[float], lens: str, distortion: Sequence[float]) -> Camera:
-        """`intrinsics` is [fx, fy, cx, cy], or the 3×3 matrix by rows, as in CameraInfo.k."""
-        values, coefficients = [float(value) for value in intrinsics], [float(value) for value in distortion]
-        if not all(map(math.isfinite, values + coefficients)):
-            raise RadflowError("the calibration holds a value that is not a finite number: calibrate again")
+        """`intrinsics` is [fx, fy, cx, cy], or the 3×3 matrix by rows, as in CameraInfo.k. They must be plausible."""
+        values = np.ravel(intrinsics).astype(float).tolist()
         if len(values) == 9:
             if values[0] and (values[3], *values[6:]) != (0, 0, 0, 1):
                 raise RadflowError("the camera matrix must be [fx, 0, cx, 0, fy, cy, 0, 0, 1], row by row")
@@ -58,20 +72,15 @@ class Camera:
         if len(values) != 4:
             raise RadflowError(f"the intrinsics must be [fx, fy, cx, cy] or a 3x3 matrix, not {len(values)} numbers")
         fx, fy, cx, cy = values
+        camera = cls(size, fx, fy, cx, cy, lens, tuple(np.ravel(distortion)))
         if min(fx, fy) <= 1:
-            raise RadflowError(f"a focal length of {min(fx, fy):g} px means an uncalibrated camera: calibrate it first")
+            raise _uncalibrated(min(fx, fy))
         if not (0 < cx < size[0] and 0 < cy < size[1]):
             raise RadflowError(
                 f"the principal point ({cx:g}, {cy:g}) lies outside a sensor of {size[0]}x{size[1]}: "
                 "give this camera's own calibration"
             )
-        name = LENS_NAMES.get(lens.strip().lower() or ("" if any(coefficients) else "none"))
-        if name is None:
-            raise RadflowError(f"the lens model {lens!r} is not supported: use one of {', '.join(_COEFFICIENTS)}")
-        count = _COEFFICIENTS[name]
-        if any(coefficients[count:]) or (any(coefficients) and len(coefficients) < 4):
-            raise RadflowError(f"{len(coefficients)} distortion coefficients do not fit {name}, which has {count}")
-        return cls(size, fx, fy, cx, cy, name, tuple((coefficients + [0.0] * count)[:count]))
+        return camera
 
     @property
     def matrix(self) -> Array:
@@ -123,3 +132,7 @@ class Camera:
         here, right, below = self.pixels(nudged.reshape(-1, 2)).reshape(nudged.shape)
         (a, c), (b, d) = (right - here).T / step, (below - here).T / step
         return (np.array([[d, -b], [-c, a]]) / (a * d - b * c)).transpose(2, 0, 1).copy()
+
+
+def _uncalibrated(focal: float) -> RadflowError:
+    return RadflowError(f"a focal length of {focal:g} px means an uncalibrated camera: calibrate it first")

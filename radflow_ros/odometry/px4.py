@@ -1,7 +1,8 @@
-"""Flow as an autopilot takes it from a downward sensor: radians since the previous message, rotation left in."""
+"""Flow as an autopilot takes it from a downward sensor: radians since the previous message, with rotation left in."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +11,19 @@ from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.events.timestamp_filter import GAP_NS
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.odometry.camera import Array, Camera
-from radflow_ros.odometry.samples import CELLS, FEWEST, Sampler, robust_fit
+from radflow_ros.odometry.least_squares import median, robust_fit
+from radflow_ros.odometry.rest import RestDetector
+from radflow_ros.odometry.samples import CELLS, FEWEST, Sampler, Samples
 
-HOVER_QUALITY = 50  # Nothing was seen to move, and there is reason to believe that nothing did.
-_HOVER_RATE = 0.25  # rad/s. Events that cease from faster motion mean darkness, not a hover.
-_HOVER_EVENTS = 1.0  # a pixel and second. More, without flow, mean flicker or a lost estimate.
-_HALF_QUALITY_ERROR = 0.15  # rad/s
+HOVER_QUALITY = 50  # There is no flow, and the ground has a texture that would show any.
+# In rad/s:
+_HOVER_LIMIT = 0.1  # The event rate must show that the image is slower than this.
+_BEFORE_HOVER = 0.25  # An aircraft cannot stop at once, so events that cease from faster motion mean a fault.
+_HALF_QUALITY_ERROR = 0.15
+_WORST_ERROR = 0.5  # PX4 by default expects this much at quality 1. Flow that may be worse gets quality 0.
+_UNEVEN = (
+    10.0  # Flow that level ground does not explain, such as that of falling snow, counts this many times as error.
+)
 
 
 @dataclass(frozen=True)
@@ -29,42 +37,47 @@ class IntegratedFlow:
     quality: int  # 0 (invalid) to 255
 
 
+def forward_right_down(optical: Array) -> Array:
+    """A vector in the optical frame, in PX4's axes."""
+    return np.array([-optical[1], optical[0], optical[2]])
+
+
 class FlowIntegrator:
-    """Windows overlap, but its intervals follow one another without gap or overlap. Send every one that it gives."""
+    """Its intervals follow one another without gap or overlap, and PX4 adds them up: send every one."""
 
     def __init__(self, camera: Camera) -> None:
-        self._sampler = Sampler(camera)
-        self._hover_events_per_ns = _HOVER_EVENTS * camera.size[0] * camera.size[1] / NS_PER_S
-        self.reset()
-
-    def reset(self) -> None:
+        self._sampler, self._rest = Sampler(camera), RestDetector(camera)
         self._end_ns: int | None = None
         self._rate: Array | None = None  # rad/s at `_end_ns`
-        self._slow = True  # when flow was last measured
 
     def update(self, result: FlowResult) -> IntegratedFlow | None:
         """The interval up to this estimate. None for the first, and the first after time jumped."""
-        if result.restarted:
+        if result.restarted and result.t_ns <= (self._end_ns or 0):
             self._end_ns = None
         samples = self._sampler(result)
-        if len(samples) < FEWEST:
-            since = max(result.t_ns - result.window_ns, self._end_ns or 0)
-            count = np.count_nonzero(result.window_events.t > since)
-            return self._without_flow(result.t_ns, bool(count <= self._hover_events_per_ns * (result.t_ns - since)))
-        # Level ground under any motion, read at the optical axis, where PX4 takes the flow to be.
-        (wx, wy, _, vx, vy, _), residuals, weights = robust_fit(samples.design, samples.flow, samples.sigma)
-        rate = np.array([-wy - vx, wx - vy])
-        used = weights > 0
-        error = float((np.maximum(residuals, 1) * samples.sigma)[used].mean() * np.sqrt(CELLS / used.sum()))
-        self._slow = bool(np.hypot(*rate) < _HOVER_RATE)
-        return self._advance(result.t_ns, rate, max(round(255 / (1 + error / _HALF_QUALITY_ERROR)), 1))
+        limit = self._rest.update(result, samples)
+        if limit is not None or len(samples) < FEWEST:
+            return self._without_flow(result.t_ns, limit)
+        return self._advance(result.t_ns, *self._measure(samples))
 
     def idle(self, t_ns: int) -> IntegratedFlow | None:
         """For a camera that is known to be running, but has sent no event up to `t_ns`."""
-        return self._without_flow(t_ns, few_events=True)
+        return self._without_flow(t_ns, self._rest.idle())
 
-    def _without_flow(self, t_ns: int, few_events: bool) -> IntegratedFlow | None:
-        if few_events and self._slow:
+    def _measure(self, samples: Samples) -> tuple[Array | None, int]:
+        """The flow on the optical axis, where PX4 takes it to be, from a fit of level ground. And its quality."""
+        (wx, wy, _, vx, vy, _), residuals, weights = robust_fit(samples.design, samples.flow, samples.sigma)
+        rate, used = np.array([-wy - vx, wx - vy]), weights > 0
+        measured = (np.maximum(residuals, 1) * samples.sigma)[used].mean() * math.sqrt(CELLS / used.sum())
+        foreign = self._sampler.foreign_share(samples.points[used]) * max(math.hypot(*rate), samples.speed)
+        if math.hypot(measured, foreign) > _WORST_ERROR:
+            return None, 0
+        # Uneven ground only lowers the quality, since an aircraft over bushes still needs its flow.
+        uneven = min(_UNEVEN * median(residuals * samples.sigma), samples.speed)
+        return rate, max(round(255 / (1 + math.hypot(measured, foreign, uneven) / _HALF_QUALITY_ERROR)), 1)
+
+    def _without_flow(self, t_ns: int, limit: float | None) -> IntegratedFlow | None:
+        if limit is not None and limit < _HOVER_LIMIT and self._rest.last_speed < _BEFORE_HOVER:
             return self._advance(t_ns, np.zeros(2), HOVER_QUALITY)
         return self._advance(t_ns, None, 0)
 

@@ -11,7 +11,6 @@ from radflow_ros.flow.window import Window
 from radflow_ros.odometry.camera import Camera
 from radflow_ros.odometry.tracking.tracker import Tracker
 from radflow_ros.odometry.twist.estimator import TwistEstimator
-from radflow_ros.odometry.twist.refinement import RotationRefiner
 
 
 def warm_up() -> None:
@@ -26,5 +25,4 @@ def warm_up() -> None:
     fit = Fit(window, Fields(flow, flow, one * np.float32(0.001), one), 0 * one[0], validity)
     result = FlowResult(window, [fit], False, False, {})
     TwistEstimator(camera).estimate(result, distance=1.0)
-    RotationRefiner(camera)(result, np.ones(3))
     Tracker(camera).update(result)

@@ -13,6 +13,15 @@ def level(points):
     return np.full(len(points), 2.0)
 
 
+def slanted(points):
+    return 2 / (1 + 0.3 * points[:, 0] - 0.4 * points[:, 1])
+
+
+def shelves(points):
+    """No plane: depths of 2 m, as on the axis, and 4 m lie side by side."""
+    return np.where(np.cos(6 * points[:, 0]) * np.cos(5 * points[:, 1]) > 0.3, 2.0, 4.0)
+
+
 def cluttered(points):
     return 3 + 1.5 * np.sin(9 * points[:, 0]) * np.cos(7 * points[:, 1])
 
@@ -21,7 +30,7 @@ class ExactResult:
     """Moves points in space and projects them, so it shares no flow formula with the product."""
 
     def __init__(self, camera, omega=(0, 0, 0), velocity=(0, 0, 0), depth=level, t_ns=10**9, count=3000, region=1.0):
-        self.t_ns, self.window_ns, self.restarted = t_ns, 50_000_000, False
+        self.size, self.t_ns, self.window_ns, self.restarted = camera.size, t_ns, 50_000_000, False
         x, y = (np.random.default_rng(0).uniform(0, region, (count, 2)) * np.subtract(camera.size, 1)).T
         self.events = self.window_events = Events.of(np.full(count, t_ns), x, y, np.ones(count))
         self.camera, self.omega, self.velocity, self.depth, self.valid = camera, omega, velocity, depth, True

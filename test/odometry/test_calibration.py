@@ -145,8 +145,9 @@ def test_every_form_gives_the_same_imu(tmp_path, content, shift):
         (KALIBR_IMU.replace("-0.03", "nan"), "finite"),
         (KALIBR_IMU.replace(str(T_CAM_IMU.tolist()), str(T_CAM_IMU.T.tolist())), "row by row"),
         (KALIBR_IMU.replace("-0.004", "[]"), "one number"),
+        (KALIBR_IMU.replace("346", "752", 1), "FILE:cam1"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_missing_or_impossible_imu_is_named(tmp_path, content, cause):
     (tmp_path / "rig").write_text(content)
@@ -216,6 +217,14 @@ def test_real_files(data, load):
         with pytest.raises(RadflowError, match="equidistant"):
             load(content)
     assert load(unnamed_fisheye + "\nequidistant") == mvsec
+
+
+def test_a_camera_made_by_hand_is_completed_and_checked():
+    assert Camera([346, 260], 220.5, 221.5, 170, 131, "radtan", np.array([-0.3, 0.1, 1e-05, -0.002])) == CAMERA
+    assert Camera.of(SIZE, CAMERA.matrix, "plumb_bob", np.array([CAMERA.distortion])) == CAMERA
+    assert Camera(SIZE, 200, 200, 173, 130, "equidistant").normalised(np.array([[173.0, 130]])).tolist() == [[0, 0]]
+    with pytest.raises(RadflowError, match="uncalibrated"):
+        Camera(SIZE, 0, 0, 173, 130)
 
 
 def test_lenses_follow_their_published_formulas():

@@ -46,6 +46,13 @@ def test_a_hover_goes_on_but_flicker_and_sudden_darkness_are_invalid(speed, even
     assert (step.x, step.y) == (0, 0)
 
 
+def test_a_hover_needs_texture_to_have_been_seen():
+    integrator = FlowIntegrator(FISHEYE)
+    integrator.update(ExactResult(FISHEYE, t_ns=TIMES[0], count=5))
+    assert integrator.update(ExactResult(FISHEYE, t_ns=TIMES[1], count=5)).quality == 0
+    assert integrator.idle(TIMES[2]).quality == 0
+
+
 def test_silence_is_covered_once_and_nothing_is_summed_across_a_jump():
     integrator = FlowIntegrator(FISHEYE)
     integrator.update(ExactResult(FISHEYE, t_ns=1000 * MS))

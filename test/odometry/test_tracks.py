@@ -4,6 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from radflow_ros import Events
 from radflow_ros.evaluation.protocols.motion import SIZE, angular_errors, paths, run, track_figures
 from radflow_ros.odometry.camera import Camera
 from radflow_ros.simulation import textures
@@ -64,6 +65,23 @@ def test_points_and_velocities_are_normalised_and_a_loop_restarts(size):
     assert np.median(last.velocities, axis=0) == pytest.approx((0.4, -0.2), abs=0.02)
     assert len(frames[restart].ids) == 0
     assert frames[-1].ids.min() > last.ids.max()
+
+
+@pytest.mark.parametrize(("silence_ns", "is_jump"), [(400_000_000, False), (2 * 10**9, False), (3600 * 10**9, True)])
+def test_tracks_wait_through_a_silent_stop_but_not_a_jump_of_time(silence_ns, is_jump):
+    size, speed = (240, 180), 40
+    events = steady(size, 1.0, shift=(speed, 0)).events()
+    stopped = Events.of(events.t + silence_ns * (events.t > 500_000_000), events.x, events.y, events.p)
+    frames = run(pinhole(size), [stopped]).frames
+    before, after = [frame for frame in frames if frame.t_ns <= 500_000_000][-1], frames[-1]
+    shared, first, second = np.intersect1d(before.ids, after.ids, return_indices=True)
+    assert any(frame.restarted for frame in frames) == is_jump
+    if is_jump:
+        assert not len(shared)
+    else:
+        travel = speed * (after.t_ns - silence_ns - before.t_ns) / 1e9
+        assert len(shared) > len(before.ids) / 2 > 20
+        assert np.median(after.pixels[second] - before.pixels[first], axis=0) == pytest.approx((travel, 0), abs=0.7)
 
 
 def test_tracks_end_where_a_plain_object_hides_them():

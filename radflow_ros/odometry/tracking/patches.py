@@ -1,7 +1,7 @@
-"""A track's memory of what it looks like, and alignment to it. Lengths are in pixels of the sharp image.
+"""A track's template, and Lucas-Kanade alignment to it. Lengths are in pixels of the sharp image.
 
-Events show only the gradient along the motion, so a corner looks different each time the motion turns. A track
-therefore fits both components of the gradient to all that it has seen, and predicts its look from those.
+Events show only the gradient along the motion, so a corner patches different each time the motion turns. A template
+therefore holds both components of the gradient, fitted to all its patches so far, and predicts the patch from them.
 """
 
 from __future__ import annotations
@@ -23,64 +23,66 @@ _RADIUS = _PITCH * (SIDE // 2)
 _OFFSETS = ((np.indices((SIDE, SIDE))[::-1].reshape(2, -1) - SIDE // 2) * _PITCH).astype(F)
 _WEIGHTS = np.exp(-np.square(_OFFSETS).sum(axis=0) / F(2 * 6**2)) * (np.abs(_OFFSETS).max(axis=0) < _RADIUS)
 
-_KEPT = 0.98  # of the memory, at each alignment
-_TRUST_IN_FLOW = 0.05  # Against the patch. It holds a track where only a straight edge is left to see.
-_CORNER = 0.18  # The least ratio of a new patch's weakest to its strongest direction.
+_KEPT = 0.98  # The weight that a template's earlier patches keep at each match.
+_FLOW_WEIGHT = (
+    0.05  # of the flow's prediction, against the patch's. It keeps a track from sliding along a straight edge.
+)
+_CORNER = 0.18  # The least ratio of the eigenvalues of a new patch's structure tensor.
 
-MEMORY = np.dtype(
+TEMPLATE = np.dtype(
     [
-        ("warp", np.complex128),  # the patch's growth and turn since the track began
+        ("warp", np.complex128),  # the patch's scale and rotation since the track began
         ("motions", np.float64, 3),  # sums of the motion's xx, xy and yy, in the patch's frame
-        ("looks", np.float32, (2, SIDE * SIDE)),  # sums of the patch times the motion's x and y
+        ("patches", np.float32, (2, SIDE * SIDE)),  # sums of the patch times the motion's x and y
     ],
     align=True,
 )
 
 
 @kernel
-def begin(image: Image, points: NDArray, motions: NDArray, memories: NDArray) -> NDArray[np.bool_]:
-    """Fill empty memories, and say which points are corners. `motions` is how far each moved within the image."""
+def begin(image: Image, points: NDArray, motions: NDArray, templates: NDArray) -> NDArray[np.bool_]:
+    """Fill empty templates, and say which points are corners. `motions` is how far each moved within the image."""
     corner = np.empty(len(points), np.bool_)
-    patch, slopes = np.empty(SIDE * SIDE, F), np.zeros((2, SIDE * SIDE), F)
+    patch, gradient = np.empty(SIDE * SIDE, F), np.zeros((2, SIDE * SIDE), F)
     for i in range(len(points)):
-        memories[i].warp = 1
-        read_patch(image, complex(points[i, 0], points[i, 1]), memories[i].warp, _OFFSETS, patch)
-        xx, xy, yy = _slopes(patch, slopes)
+        templates[i].warp = 1
+        read_patch(image, complex(points[i, 0], points[i, 1]), templates[i].warp, _OFFSETS, patch)
+        xx, xy, yy = _gradient(patch, gradient)
         mean, gap = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
         corner[i] = mean - gap > _CORNER * (mean + gap)
-        _remember(memories[i].motions, memories[i].looks, complex(motions[i, 0], motions[i, 1]), patch)
+        _learn(templates[i].motions, templates[i].patches, complex(motions[i, 0], motions[i, 1]), patch)
     return corner
 
 
 @kernel
-def align(image: Image, points: NDArray, motions: NDArray, memories: NDArray, least: float) -> NDArray[np.float64]:
-    """Each patch's correlation with its memory. Where that reaches `least`, the point moves and the memory learns."""
-    likeness = np.zeros(len(points))
-    patch, look, slopes = np.empty(SIDE * SIDE, F), np.empty(SIDE * SIDE, F), np.zeros((2, SIDE * SIDE), F)
+def align(image: Image, points: NDArray, motions: NDArray, templates: NDArray, least: float) -> NDArray[np.float64]:
+    """Each patch's correlation with its template. Where that reaches `least`, it updates the point and the template."""
+    correlation = np.zeros(len(points))
+    patch, predicted, gradient = np.empty(SIDE * SIDE, F), np.empty(SIDE * SIDE, F), np.zeros((2, SIDE * SIDE), F)
     for i in range(len(points)):
-        memory, start = memories[i], complex(points[i, 0], points[i, 1])
-        motion = complex(motions[i, 0], motions[i, 1]) / memory.warp
-        _expect(memory.motions, memory.looks, motion, look)
-        xx, xy, yy = _slopes(look, slopes)
-        prior, energy, moved = _TRUST_IN_FLOW * (xx + yy) / 2 + 1e-12, _dot(look, look), 0j
+        template, start = templates[i], complex(points[i, 0], points[i, 1])
+        motion = complex(motions[i, 0], motions[i, 1]) / template.warp
+        _predict(template.motions, template.patches, motion, predicted)
+        xx, xy, yy = _gradient(predicted, gradient)
+        prior, energy, moved = _FLOW_WEIGHT * (xx + yy) / 2 + 1e-12, _dot(predicted, predicted), 0j
         xx, yy = xx + prior, yy + prior
-        own_x, own_y = _dot(look, slopes[0]), _dot(look, slopes[1])
+        own_x, own_y = _dot(predicted, gradient[0]), _dot(predicted, gradient[1])
         for _ in range(6):
-            read_patch(image, start + memory.warp * moved, memory.warp, _OFFSETS, patch)
+            read_patch(image, start + template.warp * moved, template.warp, _OFFSETS, patch)
             gain = math.sqrt(energy / (_dot(patch, patch) + 1e-12))
-            likeness[i] = gain * _dot(patch, look) / (energy + 1e-12)
-            gain /= max(likeness[i], 0.7)
-            pull_x = own_x - gain * _dot(patch, slopes[0]) - prior * moved.real
-            pull_y = own_y - gain * _dot(patch, slopes[1]) - prior * moved.imag
+            correlation[i] = gain * _dot(patch, predicted) / (energy + 1e-12)
+            gain /= max(correlation[i], 0.7)
+            pull_x = own_x - gain * _dot(patch, gradient[0]) - prior * moved.real
+            pull_y = own_y - gain * _dot(patch, gradient[1]) - prior * moved.imag
             step = complex(yy * pull_x - xy * pull_y, xx * pull_y - xy * pull_x) / (xx * yy - xy * xy)
             moved += step
             if abs(step) < 0.05:
                 break
-        if likeness[i] >= least:
-            at = start + memory.warp * moved
+        if correlation[i] >= least:
+            at = start + template.warp * moved
             points[i, 0], points[i, 1] = at.real, at.imag
-            _remember(memory.motions, memory.looks, motion, patch)
-    return likeness
+            _learn(template.motions, template.patches, motion, patch)
+    return correlation
 
 
 @shared_kernel
@@ -92,29 +94,29 @@ def _dot(first: Image, second: Image) -> float:
 
 
 @shared_kernel
-def _slopes(patch: Image, slopes: Image) -> tuple[float, float, float]:
+def _gradient(patch: Image, gradient: Image) -> tuple[float, float, float]:
     """Fill in the gradient, which is right wherever the weights are not zero, and return its second moments."""
     for i in range(SIDE, SIDE * SIDE - SIDE):
-        slopes[0, i] = (patch[i + 1] - patch[i - 1]) * F(0.6 / _PITCH)
-        slopes[1, i] = (patch[i + SIDE] - patch[i - SIDE]) * F(0.6 / _PITCH)
-    return _dot(slopes[0], slopes[0]), _dot(slopes[0], slopes[1]), _dot(slopes[1], slopes[1])
+        gradient[0, i] = (patch[i + 1] - patch[i - 1]) * F(0.6 / _PITCH)
+        gradient[1, i] = (patch[i + SIDE] - patch[i - SIDE]) * F(0.6 / _PITCH)
+    return _dot(gradient[0], gradient[0]), _dot(gradient[0], gradient[1]), _dot(gradient[1], gradient[1])
 
 
 @shared_kernel
-def _expect(motions: NDArray, looks: Image, motion: complex, look: Image) -> None:
+def _predict(motions: NDArray, patches: Image, motion: complex, predicted: Image) -> None:
     ridge = 0.02 * (motions[0] + motions[2])
     xx, xy, yy = motions[0] + ridge, motions[1], motions[2] + ridge
     scale = 1 / (xx * yy - xy * xy + 1e-12)
     across, down = F(scale * (yy * motion.real - xy * motion.imag)), F(scale * (xx * motion.imag - xy * motion.real))
     for i in range(SIDE * SIDE):
-        look[i] = across * looks[0, i] + down * looks[1, i]
+        predicted[i] = across * patches[0, i] + down * patches[1, i]
 
 
 @shared_kernel
-def _remember(motions: NDArray, looks: Image, motion: complex, patch: Image) -> None:
+def _learn(motions: NDArray, patches: Image, motion: complex, patch: Image) -> None:
     motions[0] = _KEPT * motions[0] + motion.real * motion.real
     motions[1] = _KEPT * motions[1] + motion.real * motion.imag
     motions[2] = _KEPT * motions[2] + motion.imag * motion.imag
     for i in range(SIDE * SIDE):
-        looks[0, i] = F(_KEPT) * looks[0, i] + F(motion.real) * patch[i]
-        looks[1, i] = F(_KEPT) * looks[1, i] + F(motion.imag) * patch[i]
+        patches[0, i] = F(_KEPT) * patches[0, i] + F(motion.real) * patch[i]
+        patches[1, i] = F(_KEPT) * patches[1, i] + F(motion.imag) * patch[i]

@@ -9,33 +9,33 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.events.batch import NS_PER_S, Events, Size
+from radflow_ros.events.batch import NS_PER_S, Size
 from radflow_ros.events.buffer import Columns
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.kernels.bilinear import bilinear, locate
 from radflow_ros.kernels.jit import kernel, shared_kernel
 from radflow_ros.kernels.vectors import LANES, load, multiply_add, store
 from radflow_ros.odometry.camera import Array
-from radflow_ros.odometry.samples import median
 
 F = np.float32
 Image = NDArray[np.float32]
 
 CELL = 12  # The flow is sampled this far apart.
 _TRAVEL = 5.0  # How far back events are taken, in pixels of typical motion. Older ones count less.
+_MOST_PIXELS = 100_000
 _BLUR = 0.8
 _BLOCK = 512  # events
 
 
 @dataclass(frozen=True)
 class SharpImage:
-    """Lengths are in this image's pixels. Its values are about minus the scene's gradient along the motion."""
+    """Lengths are in this image's pixels. Each value is about minus the scene's gradient along the motion."""
 
     values: Image
     flow: Image  # (rows, columns, 2) a second, CELL apart from pixel (0, 0)
     seconds: float  # of motion that it holds
 
-    def segment_rates(self, points: Array) -> NDArray[np.complex128]:
+    def warp_rates(self, points: Array) -> NDArray[np.complex128]:
         """How fast the neighbourhood of each point grows (real part) and turns (imaginary part), a second."""
         by_x, by_y = (
             cv2.Sobel(self.flow, -1, dx, dy, scale=1 / (8 * CELL)).view(np.complex64)[..., 0]
@@ -45,55 +45,46 @@ class SharpImage:
         return (by_x[row, column] - 1j * by_y[row, column]).astype(complex) / 2
 
 
-class Canvas:
-    """Images of the sensor, scaled down to at most so many pixels, so that large sensors cost no more."""
+class Sharpener:
+    """Its images are scaled down from a large sensor, which then costs no more than a small one."""
 
-    def __init__(self, size: Size, most_pixels: int) -> None:
-        self.scale = min(math.sqrt(most_pixels / (size[0] * size[1])), 1.0)  # its pixels in one of the sensor's
+    def __init__(self, size: Size) -> None:
+        self.scale = min(math.sqrt(_MOST_PIXELS / (size[0] * size[1])), 1.0)  # its pixels in one of the sensor's
         self.size = tuple(max(math.ceil(side * self.scale), 2) for side in size)
         steps = (np.arange(side // CELL + 2) * CELL / self.scale for side in self.size)
-        self.nodes = np.dstack(np.meshgrid(*steps))  # (rows, columns, 2) sensor pixels, at which it takes the flow
-
-    def draw(self, events: Events, end_ns: int, flow: Image, fade_ns: float = math.inf, step: int = 1) -> Image:
-        """Every `step`-th event, signed, and moved to `end_ns` along `flow`, which is in its own pixels a second.
-
-        Events count the less the older they are, and not at all at `fade_ns`.
-        """
-        image = np.zeros(self.size[::-1], F)
-        columns, planes = (events.t, events.x, events.y, events.p), flow.transpose(2, 0, 1).copy()
-        _splat(columns, step, end_ns, F(NS_PER_S / fade_ns), F(self.scale), planes, image)
-        cv2.GaussianBlur(image, (5, 5), _BLUR, image)
-        return image
-
-
-class Sharpener(Canvas):
-    def __init__(self, size: Size) -> None:
-        super().__init__(size, 100_000)
+        self._nodes = np.dstack(np.meshgrid(*steps))  # (rows, columns, 2): the sensor pixels where flow is sampled
 
     def __call__(self, result: FlowResult) -> SharpImage | None:
         """None if nothing is seen to move."""
-        flow, _, valid = result.sample(*self.nodes.reshape(-1, 2).T)
+        flow, _, valid = result.sample(*self._nodes.reshape(-1, 2).T)
         if not valid.any():
             return None
-        speed = max(median(np.hypot(*flow[valid].T, dtype=float)) * self.scale, 1e-6)
+        speed = max(float(np.median(np.hypot(*flow[valid].T))) * self.scale, 1e-6)
         span_ns = max(int(min(result.window_ns, _TRAVEL / speed * NS_PER_S)), 1)
-        flow = (flow * self.scale).astype(F, order="C").reshape(self.nodes.shape)
-        events = result.window_events
-        values = self.draw(events[int(events.t.searchsorted(result.t_ns - span_ns)) :], result.t_ns, flow, span_ns)
+        flow = (flow * self.scale).astype(F, order="C").reshape(self._nodes.shape)
+        events = result.window_events[int(result.window_events.t.searchsorted(result.t_ns - span_ns)) :]
+        values, planes = np.zeros(self.size[::-1], F), flow.transpose(2, 0, 1).copy()
+        _splat(
+            (events.t, events.x, events.y, events.p), result.t_ns, F(NS_PER_S / span_ns), F(self.scale), planes, values
+        )
+        cv2.GaussianBlur(values, (5, 5), _BLUR, values)
         cv2.scaleAdd(cv2.blur(values, (7, 7)), -0.7, values, values)  # Broad shading says little about position.
         return SharpImage(values, flow, span_ns / NS_PER_S)
 
 
 @kernel
-def _splat(events: Columns, step: int, end_ns: int, fading: F, scale: F, flow: Image, image: Image) -> None:
-    """`flow` is (2, rows, columns). The loops are short, so that all but the first and the last run on vectors."""
+def _splat(events: Columns, end_ns: int, fading: F, scale: F, flow: Image, image: Image) -> None:
+    """Adds each event's polarity to `image`, moved to `end_ns` along `flow` (2, rows, columns).
+
+    An event's weight falls to 0 at an age of 1 / `fading` seconds. The loops are kept simple so that they vectorise.
+    """
     (t, x, y, p), (height, width), pixels = events, image.shape, image.reshape(-1)
     work, cells = np.zeros((6, _BLOCK), F), np.zeros(_BLOCK, np.uint32)
     age, u, v, weight, down, across = work[0], work[1], work[2], work[3], work[4], work[5]
-    for first in range(0, len(t), step * _BLOCK):
-        count = min((len(t) - first + step - 1) // step, _BLOCK)
+    for first in range(0, len(t), _BLOCK):
+        count = min(len(t) - first, _BLOCK)
         for i in range(count):
-            at = np.uint64(first + i * step)
+            at = np.uint64(first + i)
             age[i], u[i], v[i], weight[i] = end_ns - t[at], x[at], y[at], p[at]
         for i in range(count):
             age[i], u[i], v[i] = age[i] * F(1 / NS_PER_S), u[i] * scale, v[i] * scale

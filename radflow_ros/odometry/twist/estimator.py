@@ -7,23 +7,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from radflow_ros.events.batch import NS_PER_S
-from radflow_ros.flow.grid import r_max
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.odometry.camera import Array, Camera
-from radflow_ros.odometry.samples import FEWEST, Sampler, Samples, median, robust_fit, spread
+from radflow_ros.odometry.least_squares import median, robust_fit
+from radflow_ros.odometry.rest import RestDetector
+from radflow_ros.odometry.samples import FEWEST, Sampler, Samples
 from radflow_ros.odometry.twist.headings import rotation_with_translation
-from radflow_ros.odometry.twist.refinement import RotationRefiner
+from radflow_ros.odometry.twist.surface import linear_velocity, rotation_over_plane
 
 UNKNOWN_VARIANCE = 1e6  # (m/s)². Never zero, which a filter would trust completely.
-# Translation begins to count, and counts fully, where all three of these hold:
-_GAIN = (1.7, 2.7)  # it explains the flow this many times better than rotation alone;
-_LEFT = (0.002, 0.0033)  # rotation leaves this much unexplained, in r_max a window, in the third that it fits best;
-_CHANGE = (0.08, 0.16)  # and allowing for it changes the rotation by this share of the flow, more than its own error.
-_PLAIN_GAIN = 6.0
+# Evidence of translation. It begins to count at the first value of each pair, and counts fully from the second.
+_BETTER = (1.7, 2.7)  # Allowing for it makes the residuals this many times smaller.
+_UNEXPLAINED = (
+    0.01,
+    0.025,
+)  # Without it they are large against both sigma and the speed: the product of the two ratios.
+_PLANE = 1.4  # The view is a plane if that leaves residuals at most this many times those of unknown depths.
 _COMMON_ERROR = 0.03  # The share of the flow by which all vectors may be wrong together.
-_ENOUGH_COVER = 0.4  # Flow from less of the image than this may be an object passing a camera at rest.
-_RANGE_CONE = 0.35  # normalised radius within which the range is taken to hold
+_LEAST_DEVIATION = 0.005  # rad/s. Motion of less than a pixel fires no event.
 
 
 @dataclass(frozen=True)
@@ -38,72 +39,62 @@ class Twist:
 
 
 class TwistEstimator:
-    """Each estimate stands alone, so any may be skipped."""
+    """Give it the estimates of one `FlowEstimator`, in order. Some may be skipped."""
 
     def __init__(self, camera: Camera) -> None:
-        self._sampler = Sampler(camera)
-        self._refine = RotationRefiner(camera)
-        self._radius = r_max(camera.size) / camera.fx  # normalised
+        self._sampler, self._rest = Sampler(camera), RestDetector(camera)
 
     def estimate(self, result: FlowResult, distance: float | None = None) -> Twist | None:
-        """None where there is too little flow. `distance` is to the scene along the optical axis, in metres."""
+        """None until the camera is first seen to move. `distance` is to the scene along the optical axis, in metres."""
+        distance = _checked(distance)
         samples = self._sampler(result)
-        if len(samples) < FEWEST:
-            return None
+        limit = self._rest.update(result, samples)
+        if limit is not None:
+            return _at_rest(limit, distance)
+        return self._from_flow(samples, distance) if len(samples) >= FEWEST else None
+
+    def idle(self, distance: float | None = None) -> Twist | None:
+        """For a camera that is known to run, but has sent no event since the last estimate."""
+        limit = self._rest.idle()
+        return None if limit is None else _at_rest(limit, _checked(distance))
+
+    def _from_flow(self, samples: Samples, distance: float | None) -> Twist:
+        alone = robust_fit(samples.design[:, :, :3], samples.flow, samples.sigma)
+        general = rotation_with_translation(samples, alone)
+        # Allowing for translation magnifies the flow's errors. So the value does so only on evidence, while the
+        # covariance always does.
+        unexplained = alone.deviation * median(alone.residuals * samples.sigma) / samples.speed
+        better = alone.deviation / general.deviation
+        share = min(np.interp(better, _BETTER, (0, 1)), np.interp(unexplained, _UNEXPLAINED, (0, 1)))
+        angular = alone.parameters + share * (general.mean - alone.parameters)
+        if distance:  # A rangefinder suggests flat ground, whose flow tells more than that of unknown depths.
+            over_plane, deviation = rotation_over_plane(samples)
+            if deviation < _PLANE * general.deviation:
+                angular = over_plane
+
+        # The sigma of the surest vectors is mostly a missed acceleration, which all vectors share.
+        common = (_COMMON_ERROR * samples.speed) ** 2 + 1 / np.mean(samples.sigma**-2) + _LEAST_DEVIATION**2
+        foreign = self._sampler.foreign_share(samples.points[alone.weights > 0])
+        doubts = np.array([general.mean - angular, foreign * angular])
         covariance = UNKNOWN_VARIANCE * np.eye(6)
-        distance = distance if distance and 0 < distance < math.inf else None
-        angular, covariance[3:, 3:] = self._angular(result, samples, facing_ground=distance is not None)
-        if distance is None:
-            return Twist(angular, None, covariance)
-        linear, own, by_rotation = _linear(samples, angular, distance)
-        covariance[:3, 3:] = by_rotation @ covariance[3:, 3:]
+        covariance[3:, 3:] = general.covariance + doubts.T @ doubts + common * np.eye(3)
+        if not distance:
+            return Twist(angular, None, (covariance + covariance.T) / 2)
+
+        velocity, own, by_rotation = linear_velocity(samples, angular)
+        own += _COMMON_ERROR**2 * (velocity @ velocity) * np.eye(3) + foreign**2 * np.outer(velocity, velocity)
+        covariance[:3, 3:] = distance * by_rotation @ covariance[3:, 3:]
         covariance[3:, :3] = covariance[:3, 3:].T
-        covariance[:3, :3] = own + covariance[:3, 3:] @ by_rotation.T
-        return Twist(angular, linear, (covariance + covariance.T) / 2)
-
-    def _angular(self, result: FlowResult, samples: Samples, facing_ground: bool) -> tuple[Array, Array]:
-        """Allowing for translation magnifies errors, so the value does so only on evidence. The covariance always."""
-        alone, residuals, weights = robust_fit(samples.design[:, :, :3].copy(), samples.flow, samples.sigma)
-        noise = _deviation(residuals)
-        general, covariance, general_noise = rotation_with_translation(samples, alone, noise)
-        speed = median(np.hypot(*samples.flow.T)) + 1e-9
-        left = np.sort(residuals * samples.sigma)[len(samples) // 3] * result.window_ns / NS_PER_S / self._radius
-        share = min(_ramp(noise / general_noise, *_GAIN), _ramp(left, *_LEFT))
-        # The error of `general` follows the flow's speed, unless translation explains the flow far better.
-        unit = speed * min(_PLAIN_GAIN * general_noise / noise, 1)
-        if share < 1 or math.dist(general, alone) < 1.5 * _CHANGE[1] * unit:
-            alone = self._refine(result, alone)
-            share = min(share, _ramp(math.dist(general, alone) / unit, *_CHANGE))
-        angular = alone + share * (general - alone)
-        # A range suggests level ground. If that fits, it settles which of a plane's headings is true.
-        if facing_ground:
-            motion, residuals, _ = robust_fit(samples.design, samples.flow, samples.sigma)
-            angular = motion[:3] if _deviation(residuals) < _GAIN[0] * general_noise else angular
-        cover = spread(samples.points[weights > 0]) / self._sampler.image_spread
-        at_rest = angular * max(1 - cover / _ENOUGH_COVER, 0)
-        sureness = 1 / samples.sigma
-        # The surest vectors' error is mostly a missed acceleration, which they all share.
-        floor = (_COMMON_ERROR * speed) ** 2 + len(samples) / (sureness @ sureness)
-        doubts = np.array([general - angular, at_rest])
-        covariance = covariance + doubts.T @ doubts
-        return angular, (covariance + covariance.T) / 2 + floor * np.eye(3)
+        covariance[:3, :3] = distance**2 * own + distance * covariance[:3, 3:] @ by_rotation.T
+        return Twist(angular, distance * velocity, (covariance + covariance.T) / 2)
 
 
-def _linear(samples: Samples, angular: Array, distance: float) -> tuple[Array, Array, Array]:
-    """Velocity over a surface that faces the camera; its covariance for a known rotation; its slope by rotation."""
-    rotation, translation = samples.design[:, :, :3], samples.design[:, :, 3:] / distance
-    sigma = samples.sigma * (1 + np.square(samples.points).sum(axis=1) / _RANGE_CONE**2)
-    linear, residuals, weights = robust_fit(translation, samples.flow - rotation @ angular, sigma)
-    weighted = (translation * weights[:, None, None]).reshape(-1, 3).T
-    inverse = np.linalg.inv(weighted @ translation.reshape(-1, 3) + np.eye(3) / UNKNOWN_VARIANCE)
-    own = inverse * _deviation(residuals) ** 2 * len(samples) / samples.independent
-    return linear, own + _COMMON_ERROR**2 * (linear @ linear) * np.eye(3), -inverse @ weighted @ rotation.reshape(-1, 3)
+def _checked(distance: float | None) -> float | None:
+    return distance if distance and 0 < distance < math.inf else None
 
 
-def _ramp(value: float, low: float, high: float) -> float:
-    return min(max((value - low) / (high - low), 0), 1)
-
-
-def _deviation(residuals: Array) -> float:
-    """Along one axis, from the lengths of two-dimensional errors."""
-    return max(median(residuals) / math.sqrt(2 * math.log(2)), 0.05)
+def _at_rest(limit: float, distance: float | None) -> Twist:
+    """`limit` bounds the image's motion. Along and about the optical axis, the camera moves it about half as much."""
+    angular = np.square(math.hypot(limit, _LEAST_DEVIATION) * np.array([1, 1, 2]))
+    linear = angular * distance**2 if distance else np.full(3, UNKNOWN_VARIANCE)
+    return Twist(np.zeros(3), np.zeros(3) if distance else None, np.diag([*linear, *angular]))

@@ -8,7 +8,7 @@ from sensor_msgs.msg import CameraInfo
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Size
-from radflow_ros.odometry.calibration import CalibrationFile, camera_from_info
+from radflow_ros.odometry.calibration import CalibrationFile, ImuCalibration, camera_from_info
 from radflow_ros.odometry.camera import Camera
 from radflow_ros.ros.flow_node.health import Health
 
@@ -18,14 +18,15 @@ class Calibration:
 
     def __init__(self, file: str, health: Health) -> None:
         self._file, self._health = CalibrationFile(file) if file else None, health
-        self._events_topic = self.info_topic = ""
+        self.events_topic = self.info_topic = ""
+        self.size: Size | None = None  # of the sensor, once it has been asked for a camera
         self._heard: tuple | None = None  # the arguments of `camera_from_info`
         self._settled: tuple | None = None  # the inputs from which `_camera` and `_refusal` were worked out
         self._camera: Camera | None = None
         self._refusal = ""
 
     def follow(self, events_topic: str, info_topic: str) -> None:
-        self._events_topic, self.info_topic, self._heard = events_topic, info_topic, None
+        self.events_topic, self.info_topic, self._heard = events_topic, info_topic, None
 
     def hear(self, info: CameraInfo) -> None:
         heard = (info.width, info.height), tuple(info.k), info.distortion_model, tuple(info.d)
@@ -33,7 +34,8 @@ class Calibration:
 
     def camera(self, size: Size, needed_by: Sequence[str]) -> Camera | None:
         """`needed_by` are the subscribed topics that stay silent without one."""
-        if (known := (size, self._events_topic, self._heard)) != self._settled:
+        self.size = size
+        if (known := (size, self.events_topic, self._heard)) != self._settled:
             self._settled, self._camera, self._refusal = known, None, ""
             try:
                 self._camera = self._fitting(*known)
@@ -48,6 +50,13 @@ class Calibration:
         else:
             self._health.end("calibration")
         return self._camera
+
+    def imu(self) -> ImuCalibration:
+        if self._file is None:
+            raise RadflowError(
+                "a camera_info does not say where the IMU is: set calibration to Kalibr's camchain-imucam.yaml"
+            )
+        return self._file.imu(self.size, self.events_topic)
 
     def _fitting(self, size: Size, topic: str, heard: tuple | None) -> Camera | None:
         if self._file:

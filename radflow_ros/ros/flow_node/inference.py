@@ -24,7 +24,6 @@ from radflow_ros.ros.parameters import Parameters
 _WARM_UP_SIZE = (128, 96)
 _IDLE_SECONDS = 0.08  # The camera is idle after this long without events. No driver's packets are as far apart.
 _DELIVERY_SECONDS = 0.04  # Events this recent may still be on their way.
-_ALIVE_SECONDS = 0.5  # A camera that has sent no packet for longer may have failed.
 
 
 class Inference:
@@ -34,6 +33,7 @@ class Inference:
         self._parameters, self._outputs, self._health = parameters, outputs, health
         self.model = load_model(parameters.settings)
         self._frame_id = self._default_frame_id = default_frame_id
+        self._reported_at = 0.0  # when the last packet came that showed an idle camera
 
         self._estimator: FlowEstimator | None = None
         self._adding = threading.Lock()  # Keeps `reset` from running in the middle of `add`.
@@ -139,10 +139,12 @@ class Inference:
 
     def _report_idle_camera(self) -> None:
         """A still camera gives no events, and so no estimates. Odometry and PX4 need to hear that it is still."""
-        now, (newest_ns, added_at) = time.monotonic(), self._newest
-        is_idle = added_at and now - added_at >= _IDLE_SECONDS and now - self._received_at < _ALIVE_SECONDS
+        received_at, (newest_ns, added_at) = self._received_at, self._newest
+        # Only empty packets show that. When packets cease, the driver may have stalled in the middle of a motion.
+        is_idle = added_at and received_at - added_at >= _IDLE_SECONDS and received_at != self._reported_at
         if is_idle and self._outputs.wanted_motion_topics:
-            until_ns = newest_ns + round((now - added_at - _DELIVERY_SECONDS) * NS_PER_S)
+            self._reported_at = received_at
+            until_ns = newest_ns + round((received_at - added_at - _DELIVERY_SECONDS) * NS_PER_S)
             self._hand_over(self._outputs.idle, until_ns, self._frame_id)
 
     def _hand_over(self, job: Callable[..., None], *arguments: object) -> None:

@@ -97,6 +97,7 @@ class FlowNode:
 
     def _watch(self) -> None:
         """Follow the graph: a driver may start late, end, or come back with another topic or type."""
+        self._outputs.watch()
         try:
             source = self._discovery.look(self._source)
             if source is not None and source != self._source:

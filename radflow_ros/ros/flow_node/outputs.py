@@ -17,6 +17,7 @@ from radflow_ros.render.preview import Picture, Preview
 from radflow_ros.render.preview import warm_up as warm_up_preview
 from radflow_ros.ros.flow_node.calibration import Calibration
 from radflow_ros.ros.flow_node.frames import Frames
+from radflow_ros.ros.flow_node.gyro import Gyro
 from radflow_ros.ros.flow_node.health import Health
 from radflow_ros.ros.flow_node.odometry import Odometry
 from radflow_ros.ros.flow_node.px4 import Autopilot
@@ -36,7 +37,7 @@ class Outputs:
         self._topics, self._preview, self._frames = Topics(node), Preview(), frames
         self._data = [self._route(topic) for topic in DATA_TOPICS]
         self._previews = [self._route(topic) for topic in PREVIEW_TOPICS]
-        self._autopilot = Autopilot(self._topics)
+        self._autopilot = Autopilot(self._topics, Gyro(node, parameters, calibration))
         self._odometry = Odometry(node, self._topics, parameters)
         self._odometry_kernels = _OdometryKernels()
 
@@ -72,13 +73,20 @@ class Outputs:
             self._autopilot.publish(result, header, odometry_camera)
         self._send(self._data, images)
         with self._guarded("tracks or twist"):
-            self._odometry.publish(result, header, odometry_camera)
+            self._odometry.publish(result, frame_id, odometry_camera)
         self._send(self._previews, images)
 
     def idle(self, t_ns: int, frame_id: str) -> None:
         """The camera still sends packets, but has had no event up to this time."""
         with self._guarded("the flow for PX4"):
             self._autopilot.idle(t_ns)
+        with self._guarded("tracks or twist"):
+            self._odometry.idle(t_ns, frame_id)
+
+    def watch(self) -> None:
+        """Follow the subscribers. Call it on the executor's thread."""
+        with self._guarded("the gyro for PX4"):
+            self._autopilot.watch()
 
     def _route(self, topic: ImageTopic) -> _Route:
         return self._topics.add(f"~/{topic.name}", message_class(topic.type_name)), topic.message

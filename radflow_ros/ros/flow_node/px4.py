@@ -6,30 +6,34 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from std_msgs.msg import Header
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.flow.result import FlowResult
-from radflow_ros.odometry.camera import Camera
-from radflow_ros.odometry.px4 import FlowIntegrator, IntegratedFlow
+from radflow_ros.odometry.camera import Array, Camera
+from radflow_ros.odometry.px4 import FlowIntegrator, IntegratedFlow, forward_right_down
+from radflow_ros.ros.flow_node.gyro import Gyro
 from radflow_ros.ros.messages import message_class, stamp
 from radflow_ros.ros.topics import EVERY, Topic, Topics
 
-Filler = Callable[[Any, IntegratedFlow, str], None]
+Filler = Callable[[Any, IntegratedFlow, Array, str], None]
+"""Takes the message, the flow, the gyro's angle about PX4's axes (NaN if there is none) and the frame."""
 
 
-def _fill_px4(message: Any, flow: IntegratedFlow, _frame_id: str) -> None:
+def _fill_px4(message: Any, flow: IntegratedFlow, angle: Array, _frame_id: str) -> None:
     message.timestamp = message.timestamp_sample = flow.t_ns // 1000
-    message.pixel_flow, message.delta_angle = [flow.x, flow.y], [math.nan] * 3
+    message.pixel_flow, message.delta_angle = [flow.x, flow.y], angle.tolist()
+    message.delta_angle_available = bool(np.isfinite(angle).all())
     message.integration_timespan_us, message.quality = _span_us(flow), flow.quality
     # NaN makes PX4 take these limits from its own parameters.
     message.max_flow_rate = message.min_ground_distance = message.max_ground_distance = math.nan
 
 
-def _fill_mavros(message: Any, flow: IntegratedFlow, frame_id: str) -> None:
+def _fill_mavros(message: Any, flow: IntegratedFlow, angle: Array, frame_id: str) -> None:
     message.header = Header(stamp=stamp(flow.t_ns), frame_id=frame_id)
-    message.integrated_x, message.integrated_y = flow.x, -flow.y  # mavros negates y again.
-    message.integrated_xgyro = message.integrated_ygyro = message.integrated_zgyro = math.nan
+    message.integrated_x, message.integrated_y = flow.x, -flow.y  # mavros negates y and z again.
+    message.integrated_xgyro, message.integrated_ygyro, message.integrated_zgyro = (angle * (1, -1, -1)).tolist()
     message.integration_time_us, message.quality, message.distance = _span_us(flow), flow.quality, -1.0
 
 
@@ -45,7 +49,8 @@ _ROUTES: dict[str, tuple[str, Filler]] = {
 
 
 class Autopilot:
-    def __init__(self, topics: Topics) -> None:
+    def __init__(self, topics: Topics, gyro: Gyro) -> None:
+        self._gyro = gyro
         self._routes: list[tuple[Topic, type, Filler]] = []
         for name, (type_name, fill) in _ROUTES.items():
             try:
@@ -58,9 +63,9 @@ class Autopilot:
         self._integrator: FlowIntegrator | None = None
         self._frame_id = ""
 
-    @property
-    def is_flying(self) -> bool:
-        return self._integrator is not None
+    def watch(self) -> None:
+        """On the executor's thread, now and then."""
+        self._gyro.watch(any(topic.wanted for topic in self.topics))
 
     def publish(self, result: FlowResult, header: Header, camera: Camera | None) -> None:
         camera = camera if any(topic.wanted for topic in self.topics) else None
@@ -76,7 +81,11 @@ class Autopilot:
             self._send(self._integrator.idle(t_ns))
 
     def _send(self, flow: IntegratedFlow | None) -> None:
+        if flow is None:
+            return
+        optical = self._gyro.angle(flow.t_ns - flow.span_ns, flow.t_ns)
+        angle = np.full(3, math.nan) if optical is None else forward_right_down(optical)
         for topic, message_type, fill in self._routes:
-            if flow and topic.wanted:
-                fill(message := message_type(), flow, self._frame_id)
+            if topic.wanted:
+                fill(message := message_type(), flow, angle, self._frame_id)
                 topic.publish(message)

@@ -14,12 +14,14 @@ from rig import EPOCH_NS, MS, SHIFT, SIZE, later, mono, moving, pixels, shows, s
 from geometry_msgs.msg import TwistWithCovarianceStamped
 from mavros_msgs.msg import OpticalFlowRad
 from px4_msgs.msg import SensorOpticalFlow
-from sensor_msgs.msg import CameraInfo, PointCloud, Range
+from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import CameraInfo, Imu, PointCloud, Range
 from std_msgs.msg import Bool, Header
 
 from radflow_ros import Events
 from radflow_ros.odometry.tracking.tracker import Tracks
-from radflow_ros.ros.flow_node.odometry import tracks_message
+from radflow_ros.ros import cdr
+from radflow_ros.ros.messages import stamp
 from radflow_ros.simulation.rigid import rotation_with_object
 
 FOCAL, CENTRE = 400.0, (79.5, 59.5)
@@ -67,7 +69,7 @@ def test_a_consumer_that_integrates_the_twist_recovers_the_rotation(rig, tmp_pat
 
 def test_tracks_last_follow_the_motion_and_restart_with_time(rig, calibration):
     camera = rig.camera()
-    rig.flow_node(calibration=calibration, time_offset=0.25, tracks_rate=25)
+    node = rig.flow_node(calibration=calibration, time_offset=0.25, tracks_rate=25)
     frames, restarts, flows = rig.outputs("tracks", PointCloud), rig.outputs("restart", Bool), rig.outputs()
     rig.stream(rig.connected(camera), flows, moving(seconds=0.5))
     rig.until(lambda: len(frames) >= 11)
@@ -89,6 +91,33 @@ def test_tracks_last_follow_the_motion_and_restart_with_time(rig, calibration):
     rig.stream(camera, flows, moving())
     rig.until(lambda: restarts)
     assert [restart.data for restart in restarts] == [True]
+    assert node.log.count("the events' time jumped") == 1
+
+
+def test_a_silent_stop_gives_a_twist_at_rest_and_no_restart_but_a_jump_does(rig, calibration):
+    camera, events = rig.camera(), moving(shift=(60, -40), seconds=0.6)
+    rig.flow_node(calibration=calibration)
+    frames, restarts, flows = rig.outputs("tracks", PointCloud), rig.outputs("restart", Bool), rig.outputs()
+    twists = rig.outputs("twist", TwistWithCovarianceStamped)
+    first, second = (events[part] for part in (events.t < EPOCH_NS + 300 * MS, events.t >= EPOCH_NS + 280 * MS))
+    rig.stream(rig.connected(camera), flows, first)
+
+    def has_rested():
+        camera.publish(mono(Events.empty()))
+        return twists and stamp_ns(twists[-1]) > EPOCH_NS + 1300 * MS
+
+    rig.until(has_rested)
+    rate, ids = twists[-1].twist.twist.angular, set(frames[-1].channels[0].values)
+    assert (rate.x, rate.y, rate.z) == (0, 0, 0)
+    assert twists[-1].twist.covariance[-1] < 0.02**2
+
+    rig.stream(camera, flows, later(second, 1200 * MS))
+    rig.until(lambda: stamp_ns(frames[-1]) > EPOCH_NS + 1700 * MS)
+    assert not restarts
+    assert len(ids & set(frames[-1].channels[0].values)) > len(ids) / 2 > 5
+
+    rig.stream(camera, flows, later(events, 5000 * MS))
+    rig.until(lambda: restarts)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +126,7 @@ def test_tracks_last_follow_the_motion_and_restart_with_time(rig, calibration):
 )
 def test_each_estimator_finds_its_channels_by_position(layout, row):
     tracks = Tracks(0, False, np.array([7]), *np.arange(1.0, 7).reshape(3, 1, 2))
-    message = tracks_message(tracks, layout, Header())
+    message = deserialize_message(cdr.tracks(tracks, layout, 0, ""), PointCloud)
     assert [channel.values[0] for channel in message.channels] == row
     assert [(point.x, point.y, point.z) for point in message.points] == [(3, 4, 1)]
 
@@ -123,6 +152,11 @@ def test_camera_info_is_asked_for_once_refused_for_another_size_and_scaled_with_
     )
     assert not infos[-1].k.any()
     assert node.log.count("radflow/twist cannot work without a calibration") == 1
+
+    stream_with(info(focal=float(SIZE[0])))  # what dv-ros2 makes up
+    assert "in place of the driver's made-up one" in node.log
+    assert not twists
+    assert not infos[-1].k.any()
 
     stream_with(info((346, 260)))
     assert node.log.count("the calibration is for a sensor of 346x260, but the events come from one of 160x120") == 1
@@ -185,6 +219,40 @@ def test_px4_gets_sums_without_overlap_and_hears_of_a_hover(rig, calibration):
     for px4, ros in zip(direct, mavros, strict=False):
         assert [ros.integrated_x, -ros.integrated_y] == px4.pixel_flow.tolist()
         assert (ros.integration_time_us, ros.quality, ros.distance) == (px4.integration_timespan_us, px4.quality, -1)
+
+
+def test_px4_gets_the_cameras_gyro_in_its_own_axes(rig, tmp_path):
+    file = tmp_path / "camchain-imucam.yaml"
+    file.write_text(f"""cam0:
+      intrinsics: [{FOCAL}, {FOCAL}, {CENTRE[0]}, {CENTRE[1]}]
+      distortion_model: radtan
+      distortion_coeffs: [0, 0, 0, 0]
+      resolution: {list(SIZE)}
+      T_cam_imu: [[-1, 0, 0, 0], [0, 1, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]]
+      timeshift_cam_imu: 2.0""")
+    camera, imu = rig.camera("davis/events"), rig.camera("davis/imu", Imu)
+    rig.flow_node(calibration=file)
+    direct, mavros = rig.outputs("px4_flow", SensorOpticalFlow), rig.outputs("mavros_flow", OpticalFlowRad)
+    flows = rig.outputs()
+    rig.stream(rig.connected(camera), flows, later(moving(), -300 * MS))
+    rig.until(imu.get_subscription_count)
+    assert not any(each.delta_angle_available for each in direct)
+
+    # The camera turns just as the image shows, and about its axis too.
+    optical = SHIFT[1] / FOCAL, -SHIFT[0] / FOCAL, 0.5
+    for t_ns in range(EPOCH_NS + 1950 * MS, EPOCH_NS + 2350 * MS, 5 * MS):
+        message = Imu(header=Header(stamp=stamp(t_ns)))
+        rate = message.angular_velocity
+        rate.x, rate.y, rate.z = -optical[0], optical[1], -optical[2]
+        imu.publish(message)
+    rig.status()
+    rig.stream(camera, flows, moving())
+    rig.until(lambda: stamp_ns(mavros[-1]) // 1000 == direct[-1].timestamp == stamp_ns(flows[-1]) // 1000)
+    px4, ros = direct[-1], mavros[-1]
+    assert px4.delta_angle_available
+    assert px4.delta_angle[:2] == pytest.approx(px4.pixel_flow, rel=0.1)
+    assert px4.delta_angle[2] == pytest.approx(0.5 * px4.integration_timespan_us / 1e6, rel=0.001)
+    assert [ros.integrated_xgyro, -ros.integrated_ygyro, -ros.integrated_zgyro] == px4.delta_angle.tolist()
 
 
 def test_the_example_consumer_reads_the_flow(rig):

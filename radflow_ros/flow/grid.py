@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -54,7 +55,7 @@ class Grid:
     def cells(self, places: Floats, size: Size, sides: Floats) -> Floats:
         """Turns (2, N) of x and y into ring and sector, in place. The image has `size` pixels, and `sides` in r_max."""
         _to_polar(*places, *np.array([*size, *sides, self.r0, self.sectors], F))
-        np.log(places[0], out=places[0])
+        cv2.log(places[0], places[0])  # It is quicker than NumPy's.
         places[0] *= F(self.rings_per_rho)
         places[0] -= F(0.5)
         return places
@@ -93,7 +94,7 @@ def r_max(size: Size) -> float:
 
 def extent(size: Size) -> Floats:
     """The sensor's width and height, in r_max."""
-    return (np.array(size) / r_max(size)).astype(np.float32)
+    return np.array([side / r_max(size) for side in size], F)
 
 
 def bin_times(grid: AnyGrid) -> tuple[Floats, Floats]:

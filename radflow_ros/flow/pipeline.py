@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from radflow_ros.events.batch import Size
-from radflow_ros.flow.evidence import alignment, vibration, without_motion_along_lines
+from radflow_ros.flow.alignment import alignment
 from radflow_ros.flow.fields import Fields, event_counts, magnitude
 from radflow_ros.flow.grid import Floats, extent
 from radflow_ros.flow.model.iteration import Model
 from radflow_ros.flow.tuning import TUNING
+from radflow_ros.flow.unseen_motion import vibration, without_motion_along_lines
 from radflow_ros.flow.validity import ANY_SPEED, Speeds, Validity, validity
 from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.flow.window import Window

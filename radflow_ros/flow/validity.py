@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.flow.evidence import Alignment
+from radflow_ros.flow.alignment import Alignment
 from radflow_ros.flow.fields import Fields, event_counts, magnitude, quantiles, resized
 from radflow_ros.flow.grid import Floats, extent
 from radflow_ros.flow.tuning import TUNING

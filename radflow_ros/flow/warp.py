@@ -6,19 +6,19 @@ too slow for that.
 
 from __future__ import annotations
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from radflow_ros.flow.fields import resized
 from radflow_ros.flow.grid import PITCH, AnyGrid, Floats, Grid, bin_times, time_polynomials
 from radflow_ros.kernels.bilinear import bilinear, locate
-from radflow_ros.kernels.jit import kernel
+from radflow_ros.kernels.jit import kernel, shared_kernel
 from radflow_ros.kernels.vectors import LANES, store
 
-F = np.float32
+F, U = np.float32, np.uint64
 CEILING = 8.0  # Densities saturate here, so that their products fit FP16.
 TAPS = 31  # of the blur across sectors
+BLOCK = 64 * LANES  # Lattice points are warped in blocks, whose positions stay in the cache.
 
 
 def blurs(grid: Grid, columns: int) -> tuple[Floats, Floats]:
@@ -49,34 +49,31 @@ class Warp:
     def __init__(self, grid: Grid, shape: tuple[int, ...], extent: Floats) -> None:
         """`shape` is (moments, rows, columns), with a multiple of LANES columns."""
         count, rows, columns = shape
-        self._blurs = blurs(grid, columns)
+        across_rings, across_sectors = blurs(grid, columns)
+        self._blurs = across_rings, _nonzero_ranges(across_rings.T), across_sectors, _nonzero_ranges(across_sectors)
         self._tau, self._basis = bin_times(grid)[0], moment_basis(grid, count)
-        self._smooth = np.empty((2, grid.rings + 1, grid.sectors + 2), F)
+        self._smooth = np.zeros((1, grid.rings + 1, grid.sectors + 2), F)  # The first two sectors repeat at the end.
         self._density = np.zeros((grid.bins, rows + 3, columns + 3), F)  # Beyond the sensor, reads meet these zeros.
         self._warped = np.empty((grid.bins, rows * columns), F)
         self._lattice = np.indices((rows, columns), F)[::-1].reshape(2, -1)
         ring, sector = grid.cells(self._lattice.copy(), (columns, rows), extent)
-        self._polar, self._reads = _empty_reads(rows * columns), _empty_reads(rows * columns)
+        self._polar, self._reads = _empty_reads(rows * columns), _empty_reads(BLOCK)
         locate(sector, ring.clip(0, grid.rings - 1), F(1), grid.rings + 1, grid.sectors + 2, *self._polar)
         self._shape = rows, columns
 
     def load(self, voxel: Floats) -> Warp:
         """Unwrap the log-polar voxel onto the lattice."""
         for counts, read in zip(voxel, self._warped, strict=True):
-            wrapped = cv2.copyMakeBorder(counts, 0, 0, TAPS // 2, TAPS // 2 + 2, cv2.BORDER_WRAP)
             self._smooth.fill(0)
-            _blur(wrapped, *self._blurs, self._smooth)
-            _read(self._smooth, 1, *self._polar, read)
+            _blur(counts, *self._blurs, self._smooth[0])
+            _read(self._smooth, 0, *self._polar, read)
         _saturate(self._warped, self._density)
         return self
 
     def __call__(self, prior: Floats) -> Floats:
         """`prior` is (2, any rows, any columns), in sensor sides per window."""
         motion = resized(prior * np.array(self._shape[::-1], F)[:, None, None], self._shape).reshape(2, -1)
-        for b, (tau, warped) in enumerate(zip(self._tau.tolist(), self._warped, strict=True)):
-            x, y = cv2.addWeighted(motion, tau, self._lattice, 1, 1)  # The density's margin is 1.
-            locate(x, y, F(1), self._shape[0] + 3, self._shape[1] + 3, *self._reads)
-            _read(self._density, b, *self._reads, warped)
+        _warp(self._density, self._lattice, motion, self._tau, *self._reads, self._warped)
         return (self._basis @ self._warped).reshape(-1, *self._shape)
 
 
@@ -85,25 +82,59 @@ def _empty_reads(count: int) -> tuple[NDArray[np.uint32], Floats, Floats]:
     return np.empty(count, np.uint32), np.empty(count, F), np.empty(count, F)
 
 
-@kernel
-def _blur(wrapped: Floats, across_rings: Floats, across_sectors: Floats, smooth: Floats) -> None:
-    """Adds the blur across sectors to `smooth[0]`, and that across both axes to `smooth[1]`."""
-    for k in range(len(wrapped)):
-        row = smooth[0, k]
-        for tap in range(TAPS):
-            weight, source = across_sectors[k, tap], wrapped[k, tap:]
-            for s in range(len(row) if weight else 0):
-                row[s] += weight * source[s]
-        for other in range(len(wrapped)):
-            weight = across_rings[other, k]
-            for s in range(len(row) if weight else 0):
-                smooth[1, other, s] += weight * row[s]
+def _nonzero_ranges(weights: Floats) -> NDArray[np.intp]:
+    """For each row, the start and the end of its weights that are not zero."""
+    return np.array([np.flatnonzero(row)[[0, -1]] for row in weights]) + np.array([0, 1])
 
 
 @kernel
+def _blur(
+    counts: Floats, across_rings: Floats, ring_ranges: NDArray, across_sectors: Floats, tap_ranges: NDArray,
+    smooth: Floats,
+) -> None:  # fmt: skip
+    """Adds one bin's counts to `smooth`, blurred across sectors and then across rings."""
+    (rings, sectors), width = counts.shape, smooth.shape[1]
+    wrapped, row = np.empty(width + TAPS, F), np.empty(width, F)
+    for ring in range(rings):
+        for s in range(sectors):
+            wrapped[U(s + TAPS // 2)] = counts[ring, s]
+        for s in range(TAPS // 2 - 1, -1, -1):
+            wrapped[s] = wrapped[s + sectors]
+        for s in range(sectors + TAPS // 2, len(wrapped)):
+            wrapped[s] = wrapped[s - sectors]
+        row[:] = 0
+        for tap in range(tap_ranges[ring, 0], tap_ranges[ring, 1]):
+            weight = across_sectors[ring, tap]
+            for s in range(width):
+                row[s] += weight * wrapped[U(tap + s)]
+        for other in range(ring_ranges[ring, 0], ring_ranges[ring, 1]):
+            weight = across_rings[other, ring]
+            for s in range(width):
+                smooth[U(other), s] += weight * row[s]
+
+
+@shared_kernel
 def _read(images: Floats, index: int, cells: NDArray[np.uint32], down: Floats, across: Floats, out: Floats) -> None:
     for i in range(0, len(out), LANES):
         store(out, i, bilinear(images, index, cells, down, across, i))
+
+
+@kernel
+def _warp(
+    density: Floats, lattice: Floats, motion: Floats, tau: Floats, cells: NDArray[np.uint32], down: Floats,
+    across: Floats, warped: Floats,
+) -> None:  # fmt: skip
+    """Reads each bin where each lattice point was at that bin's time."""
+    (_, rows, columns), x, y = density.shape, np.empty(BLOCK, F), np.empty(BLOCK, F)
+    for b, time in enumerate(tau):
+        for first in range(0, warped.shape[1], BLOCK):
+            count = min(BLOCK, warped.shape[1] - first)
+            for i in range(count):  # The density has a margin of 1.
+                x[i] = lattice[0, U(first + i)] + time * motion[0, U(first + i)] + F(1)
+            for i in range(count):
+                y[i] = lattice[1, U(first + i)] + time * motion[1, U(first + i)] + F(1)
+            locate(x[:count], y, F(1), rows, columns, cells, down, across)
+            _read(density, b, cells, down, across, warped[b, first : first + count])
 
 
 @kernel

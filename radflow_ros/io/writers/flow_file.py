@@ -14,6 +14,7 @@ from radflow_ros.io.writers.hdf5_file import Hdf5File, writing_hdf5
 
 FORMAT = "radflow flow"
 FORMAT_VERSION = 1
+_IMAGES = ("flow", "sigma")
 
 
 class FlowFile:
@@ -32,12 +33,16 @@ class FlowFile:
             self._create("tracks", (4,), np.float64, "px", "rows of frame index, id, x, y; raw pixels")
 
     def append(self, **rows: ArrayLike) -> None:
-        """Add one row, or a stack of rows, to each dataset named."""
+        """Add one image or row, or a stack of rows, to each dataset named."""
+        for name in _IMAGES:
+            if name in rows:
+                self._file.append_image(name, np.asarray(rows.pop(name), np.float32))
         self._file.append(rows)
 
     def _create(self, name: str, row: tuple[int, ...], dtype: DTypeLike, unit: str, description: str) -> None:
-        is_image = name in ("flow", "sigma")
-        self._file.create(name, row, dtype, 1 if is_image else 512, is_image, units=unit, description=description)
+        is_image = name in _IMAGES
+        chunk = (1, *row[:2], 1)[: 1 + len(row)] if is_image else (512, *row)  # x and y compress better apart.
+        self._file.create(name, row, dtype, chunk, is_image, units=unit, description=description)
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from typing import Any
 
 import h5py
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from isal import isal_zlib
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from radflow_ros.io.writers.atomic import replacing
 
@@ -33,12 +34,18 @@ class Hdf5File:
         self._run(lambda: self._file.create_dataset(name, data=value).name)
 
     def create(
-        self, name: str, row: tuple[int, ...], dtype: DTypeLike, chunk_rows: int, compress: bool, **attributes: str
+        self,
+        name: str,
+        row: tuple[int, ...],
+        dtype: DTypeLike,
+        chunk: tuple[int, ...],
+        compress: bool,
+        **attributes: str,
     ) -> None:
         """An empty dataset whose rows have the shape `row`."""
 
         def create() -> None:
-            options = {"maxshape": (None, *row), "chunks": (chunk_rows, *row), **(HDF5_COMPRESSION if compress else {})}
+            options = {"maxshape": (None, *row), "chunks": chunk, **(HDF5_COMPRESSION if compress else {})}
             self._datasets[name] = self._file.create_dataset(name, (0, *row), dtype, track_times=False, **options)
             self._datasets[name].attrs.update(attributes)
 
@@ -53,6 +60,23 @@ class Hdf5File:
                 block, end = np.reshape(values, (-1, *dataset.shape[1:])), len(dataset)
                 dataset.resize(end + len(block), axis=0)
                 dataset[end:] = block
+
+        self._run(append)
+
+    def append_image(self, name: str, image: NDArray) -> None:
+        """Like `append`, for a compressed dataset with one chunk for each channel of an image.
+
+        It applies HDF5's shuffle and gzip filters itself, since ISA-L compresses six times as fast as zlib.
+        """
+        planes = np.atleast_3d(image).transpose(2, 0, 1)
+        shuffled = (plane.ravel().view(np.uint8).reshape(plane.size, -1).T.ravel() for plane in planes)
+        chunks = [isal_zlib.compress(data.data) for data in shuffled]
+
+        def append() -> None:
+            dataset = self._datasets[name]
+            dataset.resize((row := len(dataset)) + 1, axis=0)
+            for channel, chunk in enumerate(chunks):
+                dataset.id.write_direct_chunk((row, 0, 0, channel)[: dataset.ndim], chunk)
 
         self._run(append)
 

@@ -18,7 +18,7 @@ def write_recording(path: Path, size: Size, batches: Iterable[Events]) -> int:
     with writing_hdf5(path, width=size[0], height=size[1]) as file:
         file.store("t_offset", 0)
         for name, dtype in types.items():
-            file.create(name, (), dtype, chunk_rows=1 << 16, compress=True)
+            file.create(name, (), dtype, chunk=(1 << 16,), compress=True)
         for events in batches:
             t_us = events.t // 1000
             milliseconds = np.arange(next_ms, t_us[-1] // 1000 + 1)

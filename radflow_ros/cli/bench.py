@@ -115,7 +115,7 @@ def _streams(args: argparse.Namespace, parts: tuple[str, ...]) -> Iterator[tuple
     is_one = args.size or args.event_rate or args.soak
     for case in [_Case(args.size or _SMALL, args.event_rate or 0.5, parts)] if is_one else _SUITE:
         if wanted := tuple(part for part in case.parts if part in parts):
-            usual = case.size[0] * case.size[1] * 6 * args.seconds  # The same for all rates of a size.
+            usual = case.size[0] * case.size[1] * 6 * args.seconds  # So one simulation serves all rates of a size.
             count = round(1e6 * args.events if args.events else min(usual, MOST_EVENTS))
             yield case._replace(parts=wanted), simulated_stream(case.size, 1e6 * case.event_rate, count)
 
@@ -127,7 +127,7 @@ def _live(args: argparse.Namespace, case: _Case, stream: Stream, settings: NodeS
     from radflow_ros.benchmark.live.report import report
 
     arguments, stalled = ["--ros-args"], args.stalled or case.stalled
-    for name in _PARAMETERS:  # ROS reads each as YAML.
+    for name in _PARAMETERS:  # ROS reads each value as YAML, which JSON is.
         arguments += ["-p", f"{name}:={json.dumps(getattr(settings, name), ensure_ascii=False)}"]
     sequence, seconds = (soak_sequence(stream), 60 * args.soak) if args.soak else (plain_sequence(stream), args.seconds)
     rows = report(measure(sequence, seconds, [*arguments, *args.ros_args], stalled))

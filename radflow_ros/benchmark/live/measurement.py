@@ -23,7 +23,7 @@ from radflow_ros.ros.player.event_publisher import EventPublisher
 from radflow_ros.ros.player.playlist import Pacer
 from radflow_ros.ros.probe import probing
 
-_LEAD_SECONDS = 1.0  # Sent before measuring starts: the first packet builds the sensor's tables.
+_LEAD_SECONDS = 1.0  # Sent before measuring starts, as the node is slow on its first packets.
 _DRAIN_SECONDS = 0.6
 _IDLE_SECONDS = 2.0
 

@@ -16,7 +16,7 @@ _NORMAL_PERCENTILE = 95
 
 
 def report(measurement: Measurement) -> dict[str, str]:
-    """Rows of a table. With bursts, latency is that of the time between them."""
+    """Rows of a table. Latency leaves out the bursts, and the seconds after each."""
     if not measurement.arrivals or not measurement.reports:
         raise RadflowError("the node published no flow: run for longer, or check the recording with `radflow info`")
     seconds, last = measurement.ended_at - measurement.began_at, measurement.reports[-1]

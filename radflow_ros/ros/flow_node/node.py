@@ -22,11 +22,11 @@ from radflow_ros.io.codecs.standard_messages import typestore
 from radflow_ros.ros.flow_node.calibration import Calibration
 from radflow_ros.ros.flow_node.diagnostics import REPORT_SECONDS, Diagnostics, summary
 from radflow_ros.ros.flow_node.discovery import Discovery, Source
-from radflow_ros.ros.flow_node.event_subscriber import EventSubscriber
 from radflow_ros.ros.flow_node.frames import Frames
 from radflow_ros.ros.flow_node.health import Health
 from radflow_ros.ros.flow_node.inference import Inference
 from radflow_ros.ros.flow_node.outputs import Outputs
+from radflow_ros.ros.flow_node.subscriber.event_subscriber import EventSubscriber
 from radflow_ros.ros.parameter_files import with_files_readdressed
 from radflow_ros.ros.parameters import Parameters, described
 from radflow_ros.ros.process import beside, ending_quietly, is_remapped, ros_node, spin_until_signalled
@@ -96,7 +96,7 @@ class FlowNode:
         return time.monotonic() - (self._started_at if self._subscriber is None else self._subscriber.heard_at)
 
     def _watch(self) -> None:
-        """Follow the graph: a driver may start late, end, or come back with another topic or type."""
+        """Follow the ROS graph: a driver may start late, end, or come back with another topic or type."""
         self._outputs.watch()
         try:
             source = self._discovery.look(self._source)

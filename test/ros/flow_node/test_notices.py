@@ -8,7 +8,7 @@ import pytest
 from radflow_ros import Events
 from radflow_ros.io.codecs.messages import Packet
 from radflow_ros.ros.flow_node.health import Health
-from radflow_ros.ros.flow_node.notices import Notices
+from radflow_ros.ros.flow_node.subscriber.notices import Notices
 from radflow_ros.settings import NodeSettings
 
 MS, SECOND = 10**6, 10**9

@@ -18,12 +18,12 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import checked_size
 from radflow_ros.io.codecs.messages import MessageDecoder, UnknownSize
 from radflow_ros.io.codecs.packet_header import STRUCTS
-from radflow_ros.ros.flow_node.backlog import Backlog, Received
 from radflow_ros.ros.flow_node.calibration import Calibration
 from radflow_ros.ros.flow_node.discovery import Source
 from radflow_ros.ros.flow_node.health import Health
 from radflow_ros.ros.flow_node.inference import Inference
-from radflow_ros.ros.flow_node.notices import Notices
+from radflow_ros.ros.flow_node.subscriber.backlog import Backlog, Received
+from radflow_ros.ros.flow_node.subscriber.notices import Notices
 from radflow_ros.ros.messages import message_class
 from radflow_ros.ros.parameters import Parameters
 from radflow_ros.ros.topics import subscribe

@@ -1,0 +1,113 @@
+"""One run of the odometry, from a start to the next restart. It takes one keyframe at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from radflow_ros.events.batch import NS_PER_S
+from radflow_ros.odometry.camera import Array
+from radflow_ros.odometry.vio.frame import Frame
+from radflow_ros.odometry.vio.imu import ImuBuffer, ImuStep, readings
+from radflow_ros.odometry.vio.inertial import GYRO_BIAS, VELOCITY, Estimate, Preintegration, quaternion
+from radflow_ros.odometry.vio.lost import MISFIT, NO_SCALE, NO_TRACKS, LostError
+from radflow_ros.odometry.vio.rest import RestDetector
+from radflow_ros.odometry.vio.smoother import Smoother
+from radflow_ros.odometry.vio.tuning import TUNING
+
+PoseSink = Callable[[int, Array, Array], object]
+"""Takes a time in ns, a position, and a quaternion as x, y, z, w."""
+
+
+class Run:
+    def __init__(
+        self, imu: ImuBuffer, smoother: Smoother, frame: Frame, rest: RestDetector, smoothed: PoseSink | None
+    ) -> None:
+        """`smoother` holds the first keyframes, of which `frame` is the last. Raises LostError if they do not fit."""
+        self._imu, self._smoother, self._rest, self._smoothed = imu, smoother, rest, smoothed
+        self.frame = frame  # the newest keyframe's
+        self._optimise(TUNING.start_iterations)
+        if not rest.at_rest and (fault := self._tracks_fault() or self._scale_fault()):
+            raise LostError(fault)
+        self._supported_ns = frame.t_ns  # when tracks or rest last bore out the estimate
+
+    @property
+    def oldest_ns(self) -> int:
+        return self._smoother.state(0).t_ns
+
+    def add(self, frame: Frame) -> None:
+        """The main path. Raises LostError."""
+        smoother = self._smoother
+        steps = self._imu.steps(self.frame.t_ns, frame.t_ns)
+        motion = Preintegration(smoother.state(-1), steps)
+        at_rest = self._rest.update(steps, self.frame, frame, self._could_rest(steps))
+        smoother.add(motion, motion.predict(), frame, at_rest)
+        self._optimise(iterations=1)
+        self.frame = frame
+        if at_rest or not (fault := self._tracks_fault()):
+            self._supported_ns = frame.t_ns
+        elif frame.t_ns - self._supported_ns > TUNING.blind_seconds * NS_PER_S:
+            raise LostError(fault)
+        if len(smoother) >= TUNING.keyframes:
+            self._emit(0, smoother.state(1).t_ns)
+            smoother.marginalise_oldest()
+
+    def estimate(self) -> Estimate:
+        """At the newest IMU sample."""
+        reckoning, newest = self._reckoning, self._imu.newest
+        for step in self._imu.steps(reckoning.t_ns, newest.t_ns):
+            reckoning.add(step)
+        return reckoning.estimate(self._covariance, newest.gyro, self._imu.rate)
+
+    def finish(self) -> None:
+        """Gives out the smoothed poses that are still in the window, as far as tracks or rest bore them out."""
+        times = [self._smoother.state(index).t_ns for index in range(len(self._smoother))]
+        for index, end_ns in enumerate(times[1:]):
+            if end_ns <= self._supported_ns:
+                self._emit(index, end_ns)
+
+    def _optimise(self, iterations: int) -> None:
+        try:
+            covariance = self._smoother.optimise(iterations)
+        except (RuntimeError, np.linalg.LinAlgError) as error:  # GTSAM's and numpy's words for a singular system
+            raise LostError(MISFIT) from error
+        state = self._smoother.state(-1)
+        sigmas = np.repeat([TUNING.accel_bias, TUNING.gyro_bias], 3)
+        if not (np.abs(state.bias.vector()) < TUNING.largest_bias * sigmas).all():
+            raise LostError(MISFIT)
+        self._covariance = covariance
+        self._reckoning = Preintegration(state, self._imu.steps(state.t_ns, self._imu.newest.t_ns))
+
+    def _tracks_fault(self) -> str | None:
+        tracks, inliers = self._smoother.tracks, self._smoother.inliers
+        if inliers < TUNING.least_inliers * tracks:
+            return MISFIT
+        return NO_TRACKS if inliers < TUNING.least_tracks else None
+
+    def _scale_fault(self) -> str | None:
+        """Only a changing acceleration shows scale. Without one, the fit shrinks the scene and looks sure of it."""
+        states = [self._smoother.state(index) for index in range(len(self._smoother))]
+        seconds = np.diff([state.t_ns for state in states])[:, None] / NS_PER_S
+        accelerations = np.diff([state.velocity for state in states], axis=0) / seconds
+        parallax = states[0].pose.range(states[-1].pose) * self._smoother.inverse_depth
+        excitation = np.linalg.norm(accelerations.std(axis=0))
+        return NO_SCALE if excitation < TUNING.least_excitation and parallax > TUNING.least_parallax else None
+
+    def _could_rest(self, steps: list[ImuStep]) -> bool:
+        """Whether the estimate allows that both the speed and the turn rate are zero."""
+        state, variances = self._reckoning.start, np.diag(self._covariance)
+        turn = readings(steps)[:, 0].mean(axis=0) - state.bias.gyroscope()
+        is_slow = np.linalg.norm(state.velocity) < 3 * np.sqrt(TUNING.rest_speed**2 + variances[VELOCITY].sum())
+        return bool(is_slow and np.linalg.norm(turn) < 3 * np.sqrt(TUNING.rest_gyro**2 + variances[GYRO_BIAS].sum()))
+
+    def _emit(self, index: int, end_ns: int) -> None:
+        """The poses from that keyframe to the next, at the IMU's rate."""
+        if self._smoothed is None:
+            return
+        motion = Preintegration(self._smoother.state(index), [])
+        for step in self._imu.steps(motion.t_ns, end_ns):
+            motion.add(step)
+            if step.ends_at_sample:
+                pose = motion.predict().pose
+                self._smoothed(step.t_ns, pose.translation(), quaternion(pose.rotation()))

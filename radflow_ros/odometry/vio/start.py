@@ -1,0 +1,70 @@
+"""Starting: gathering the first keyframes, and a guess from which the smoother finds scale, gravity and velocity."""
+
+from __future__ import annotations
+
+import math
+
+import gtsam
+import numpy as np
+
+from radflow_ros.events.batch import NS_PER_S
+from radflow_ros.odometry.camera import Array
+from radflow_ros.odometry.vio.frame import Frame
+from radflow_ros.odometry.vio.imu import GRAVITY, ImuBuffer, readings
+from radflow_ros.odometry.vio.inertial import Preintegration, State
+from radflow_ros.odometry.vio.lost import MISFIT, LostError
+from radflow_ros.odometry.vio.rest import RestDetector
+from radflow_ros.odometry.vio.smoother import Smoother
+from radflow_ros.odometry.vio.tuning import TUNING
+
+
+class Start:
+    """An unbroken series of keyframes, each of which has enough tracks or is at rest."""
+
+    def __init__(self, imu: ImuBuffer, first: Frame, may_rest: bool) -> None:
+        self._imu, self._may_rest, self.rest = imu, may_rest, RestDetector()
+        self._frames, self._at_rest = [first], [False]
+        self._began_ns = imu.oldest_ns
+
+    @property
+    def frame(self) -> Frame:
+        """The newest keyframe's."""
+        return self._frames[-1]
+
+    @property
+    def oldest_ns(self) -> int:
+        return self._frames[0].t_ns
+
+    @property
+    def is_ready(self) -> bool:
+        waited = (self._imu.newest.t_ns - self._began_ns) / NS_PER_S
+        gathered = (self.frame.t_ns - self.oldest_ns) / NS_PER_S
+        return waited >= TUNING.start_seconds and gathered >= TUNING.least_start_seconds
+
+    def add(self, frame: Frame) -> None:
+        last = self._frames[-1]
+        steps = self._imu.steps(last.t_ns, frame.t_ns)
+        may_be_bias = np.linalg.norm(readings(steps)[:, 0].mean(axis=0)) < 3 * TUNING.gyro_bias
+        at_rest = self.rest.update(steps, last, frame, bool(self._may_rest and may_be_bias))
+        if not at_rest and len(np.intersect1d(last.ids, frame.ids)) < TUNING.least_tracks:
+            self._frames, self._at_rest = [], []
+        self._frames.append(frame)
+        self._at_rest.append(at_rest)
+
+    def smoother(self, t_cam_imu: Array, position: Array, yaw: float) -> Smoother:
+        """The guess is that the camera only turned, and that the mean force was gravity's."""
+        first = self._frames[0]
+        still = State(first.t_ns, gtsam.Pose3(), np.zeros(3), gtsam.imuBias.ConstantBias())
+        whole = Preintegration(still, self._imu.steps(first.t_ns, self.frame.t_ns)).measurements
+        x, y, z = whole.deltaRij().unrotate(whole.deltaVij())
+        if not 0.5 < math.hypot(x, y, z) / whole.deltaTij() / np.linalg.norm(GRAVITY) < 1.5:
+            raise LostError(MISFIT)
+        last = gtsam.Rot3.Ypr(yaw, math.atan2(-x, math.hypot(y, z)), math.atan2(y, z))
+        state = still._replace(pose=gtsam.Pose3(last.compose(whole.deltaRij().inverse()), position))
+        smoother = Smoother(state, first, t_cam_imu)
+        for frame, at_rest in zip(self._frames[1:], self._at_rest[1:], strict=True):
+            motion = Preintegration(state, self._imu.steps(state.t_ns, frame.t_ns))
+            state = still._replace(t_ns=frame.t_ns, pose=gtsam.Pose3(motion.predict().pose.rotation(), position))
+            smoother.add(motion, state, frame, at_rest)
+        smoother.anchor()
+        return smoother

@@ -1,0 +1,1 @@
+"""Simulated sequences for visual-inertial odometry: events, an IMU and true poses."""

@@ -1,4 +1,4 @@
-# Each target does its own set-up, in .venv. It needs Python 3.10 to 3.13, make and a C++ compiler, and no ROS.
+# Each target installs what it needs into .venv. You need Python 3.10 to 3.13, make and a C++ compiler, and no ROS.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet
@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 .PHONY: demo test lint ros
 
 # The real player and node on a simulated drive, or on RECORDING=path (with SIZE=WxH, if the file states none).
-# Leaves out/demo.mp4 and out/demo.png.
+# Leaves out/demo.mp4 and out/demo.png. Without RECORDING it also runs odometry in a room, and leaves out/trajectory.png.
 demo: ros
 	dev/ros --alone python dev/demo.py $${RECORDING:+"$$RECORDING" $${SIZE:+"--size=$$SIZE"}}
 
@@ -24,9 +24,9 @@ ros: .venv/package.done .venv/ros.done
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/package.done: setup.py requirements.txt | $(BIN)/python
+.venv/package.done: setup.py requirements.txt requirements-odometry.txt | $(BIN)/python
 	@echo "Installing radflow_ros into .venv"
-	$(INSTALL) --editable .
+	$(INSTALL) --editable '.[odometry]'
 	@touch $@
 
 .venv/tools.done: dev/requirements.txt requirements-train.txt | .venv/package.done

@@ -40,10 +40,15 @@ setup(
         *map(shared, ["models", "models/tiny", "models/small", "models/large"]),
     ],
     install_requires=requirements("requirements.txt"),
-    extras_require={"train": requirements("requirements-train.txt"), "test": ["pytest"]},
+    extras_require={
+        "odometry": requirements("requirements-odometry.txt"),
+        "train": requirements("requirements-train.txt"),
+        "test": ["pytest"],
+    },
     entry_points={
         "console_scripts": [
             f"flow_node = {NAME}.cli.main:flow_node",
+            f"odometry_node = {NAME}.cli.main:odometry_node",
             f"play = {NAME}.cli.main:play",
             f"radflow = {NAME}.cli.main:main",
             f"train = {NAME}.cli.main:train",

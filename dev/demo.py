@@ -1,4 +1,7 @@
-"""`make demo`: the real player and node on a recording, filmed by a subscriber. Arguments are passed on to `play`."""
+"""`make demo`: films the real player and node on a recording, and plots odometry in a simulated room.
+
+Arguments are passed on to `play`. With them, there is no odometry.
+"""
 
 from __future__ import annotations
 
@@ -9,79 +12,64 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import cv2
-import numpy as np
 import rclpy
 from rclpy.node import Node
-from sensor_msgs.msg import Image
 
 from radflow_ros.errors import RadflowError
-from radflow_ros.events.batch import NS_PER_S
-from radflow_ros.events.timestamp_filter import GAP_NS
+from radflow_ros.evaluation.protocols.odometry import evaluate_odometry
 from radflow_ros.io.writers.atomic import replacing
-from radflow_ros.render.video import VideoWriter
 from radflow_ros.ros.child import started
+from radflow_ros.ros.film import Film
 from radflow_ros.ros.process import ros_node
+from radflow_ros.simulation.inertial.bag import calibration_beside
 
 OUT = Path("out")
 VIDEO, STILL, DRIVE = OUT / "demo.mp4", OUT / "demo.png", OUT / "drive.h5"
-FRAME_RATE = 60
+ROOM, POSES, PLOT = OUT / "room.bag", OUT / "trajectory.txt", OUT / "trajectory.png"
 SECONDS_TO_FINISH = 1.5
 
 
-class Film:
-    """Each preview stays on screen until the next one's stamp, so that the video runs at the recording's speed."""
-
-    def __init__(self, resources: ExitStack) -> None:
-        self._resources = resources
-        self._video: VideoWriter | None = None
-        self._stamp_ns = 0
-        self._frames_owed = 0.0
-        self.previews = 0
-
-    def add(self, message: Image) -> None:
-        picture = np.frombuffer(message.data, np.uint8).reshape(message.height, message.width, 3)
-        stamp_ns = message.header.stamp.sec * NS_PER_S + message.header.stamp.nanosec
-        if self._video is None:
-            self._video = self._resources.enter_context(VideoWriter(VIDEO, (message.width, message.height), FRAME_RATE))
-        step_ns, self._stamp_ns = stamp_ns - self._stamp_ns, stamp_ns
-        self._frames_owed += step_ns / NS_PER_S * FRAME_RATE if self.previews and 0 < step_ns < GAP_NS else 1
-        while self._frames_owed > 0.5:
-            self._video.write(picture)
-            self._frames_owed -= 1
-        self.previews += 1
-        if self.previews.bit_count() == 1:  # The last of these lies in the second half, however long it runs.
-            self.still = picture
-
-
-def film(node: Node, play_arguments: list[str]) -> int:
+def film(node: Node, play_arguments: list[str]) -> None:
     with ExitStack() as resources:
-        result = Film(resources)
-        node.create_subscription(Image, "/radflow/preview", result.add, 100)
+        video = resources.enter_context(Film(node, VIDEO))
         flow_node = resources.enter_context(started("flow_node"))
         player = resources.enter_context(started("play", *play_arguments))
-        running_at = time.monotonic()
+        running_at, still_at = time.monotonic(), 0
         while time.monotonic() - running_at < SECONDS_TO_FINISH:
             rclpy.spin_once(node, timeout_sec=0.1)
             if flow_node.poll() is not None or player.poll():
                 raise RadflowError("the player or the node failed: its own message is above")
             if player.returncode is None:
                 running_at = time.monotonic()
-        if not result.previews:
+            if video.previews > 2 * still_at:  # So the still comes from the second half, however long it runs.
+                still, still_at = video.picture, video.previews
+        if not video.previews:
             raise RadflowError("the node published no flow: check the recording with `radflow info`")
     with replacing(STILL) as scratch:
-        scratch.write_bytes(cv2.imencode(".png", result.still)[1].tobytes())
-    return result.previews
+        scratch.write_bytes(cv2.imencode(".png", still)[1].tobytes())
+    print(f"The node published {video.previews} estimates: see {VIDEO} and {STILL}")
+
+
+def plot_odometry() -> None:
+    radflow("simulate", "-o", ROOM, "--seconds", "6")
+    radflow("odometry", ROOM, "--calibration", calibration_beside(ROOM), "-o", POSES)
+    figures = evaluate_odometry(POSES, ROOM, plot=PLOT).figures
+    print(f"Odometry was off by {100 * figures['ate']:.1f} cm over {figures['path']:.1f} m: see {PLOT}")
+
+
+def radflow(*arguments: str | Path) -> None:
+    subprocess.run(["radflow", *arguments], check=True)
 
 
 def main() -> None:
     OUT.mkdir(exist_ok=True)
     play_arguments = sys.argv[1:]
     if not play_arguments:
-        subprocess.run(["radflow", "simulate", "-o", DRIVE], check=True)
-        play_arguments = [str(DRIVE)]
+        radflow("simulate", "-o", DRIVE)
     with ros_node("demo", []) as node:
-        previews = film(node, play_arguments)
-    print(f"The node published {previews} estimates: see {VIDEO} and {STILL}")
+        film(node, play_arguments or [str(DRIVE)])
+    if not play_arguments:
+        plot_odometry()
 
 
 if __name__ == "__main__":

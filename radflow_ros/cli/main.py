@@ -19,12 +19,13 @@ from radflow_ros.errors import RadflowError
 
 COMMANDS = {
     "flow": "Estimate the flow in a recording, and write it to HDF5 or video",
+    "odometry": "Estimate the camera's trajectory from the events and the IMU in a bag",
     "info": "Describe a recording",
-    "simulate": "Write a simulated recording",
+    "simulate": "Write a simulated recording, or a bag with an IMU and true poses",
     "train": "Train a model",
     "export": "Export trained weights to ONNX",
     "study": "Train and score several variants, and tabulate them",
-    "evaluate": "Score a model on MVSEC, DSEC, a recording or simulated scenes",
+    "evaluate": "Score a model on MVSEC, DSEC, a recording or simulated scenes, or score a trajectory",
     "bench": "Measure rate, latency and memory",
     "film": "Write the running flow node's preview to a video",
     "warm-up": "Compile every kernel now, so that no later start has to",
@@ -51,8 +52,12 @@ def flow_node() -> None:
     _guarded("flow_node", lambda: _imported_quickly("radflow_ros.ros.flow_node.node").main())
 
 
+def odometry_node() -> None:
+    _guarded("odometry_node", lambda: _imported_quickly("radflow_ros.ros.odometry_node.node").main())
+
+
 def _imported_quickly(name: str) -> ModuleType:
-    """Looking for garbage among the libraries' objects takes a tenth of a second, and finds next to none."""
+    """Imports with the garbage collector off. It would spend a tenth of a second on the libraries' objects."""
     gc.disable()
     module = import_module(name)
     gc.freeze()
@@ -84,7 +89,7 @@ def _run(name: str, program: str, summary: str, own: list[str], ros: list[str]) 
 
 
 def _split_ros_arguments(argv: Sequence[str] | None) -> tuple[list[str], list[str]]:
-    """Ours, and ROS's: those from each `--ros-args` to the next `--` or the end."""
+    """Returns our arguments and ROS's. ROS's run from each `--ros-args` to the next `--`, or to the end."""
     own: list[str] = []
     ros: list[str] = []
     inside = False
@@ -96,12 +101,14 @@ def _split_ros_arguments(argv: Sequence[str] | None) -> tuple[list[str], list[st
 
 
 def _guarded(program: str, job: Callable[[], None]) -> None:
-    # Our matrices and images are small, so these pools would only spin. Both are read when the library loads.
+    # Our matrices and images are too small to gain from thread pools. These must be set before the libraries load.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     logging.basicConfig(stream=sys.stderr, format="%(message)s")
     logging.getLogger("radflow_ros").setLevel(logging.INFO)
-    earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # These end the job as Ctrl-C does, so that it removes its partial files. Under nohup, SIGHUP stays ignored.
+    endings = [signal.SIGTERM] + [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) is signal.SIG_DFL)
+    earlier_handlers = {number: signal.signal(number, signal.default_int_handler) for number in endings}
     earlier_hook, sys.unraisablehook = sys.unraisablehook, _interrupt_again
     try:
         job()
@@ -110,7 +117,7 @@ def _guarded(program: str, job: Callable[[], None]) -> None:
         _fail(program, str(error))
     except ModuleNotFoundError as error:
         _fail(program, _how_to_install(error.name or str(error)))
-    except BrokenPipeError:  # As in `radflow info FILE | head -1`. Python's own last flush must not fail too.
+    except BrokenPipeError:  # As in `radflow info FILE | head -1`. /dev/null keeps Python's last flush from failing.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
     except OSError as error:
@@ -118,12 +125,13 @@ def _guarded(program: str, job: Callable[[], None]) -> None:
     except KeyboardInterrupt:
         _fail(program, "interrupted", status=128 + signal.SIGINT)
     finally:
-        signal.signal(signal.SIGTERM, earlier_handler)
+        for number, handler in earlier_handlers.items():
+            signal.signal(number, handler)
         sys.unraisablehook = earlier_hook
 
 
 def _interrupt_again(unraisable: sys.UnraisableHookArgs) -> None:
-    """Python discards an interrupt that lands in a finaliser, and h5py runs many of those."""
+    """Python drops a Ctrl-C that arrives inside a finaliser, of which h5py runs many. This raises it again."""
     if unraisable.exc_type is KeyboardInterrupt:
         threading.Timer(0.005, _thread.interrupt_main, [signal.SIGTERM]).start()
     else:
@@ -134,6 +142,8 @@ def _how_to_install(module: str) -> str:
     package = module.partition(".")[0]
     if package in _TRAINING_MODULES:
         way_out = "in radflow_ros's source folder, run `pip install '.[train]'`"
+    elif package == "gtsam":
+        way_out = "odometry needs it, so in radflow_ros's source folder run `pip install -r requirements-odometry.txt`"
     elif package in _ROS_MODULES or package.endswith("_msgs"):
         way_out = "this needs ROS 2, so source its setup.bash, or without ROS 2 run the command through `dev/ros`"
     else:

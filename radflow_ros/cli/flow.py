@@ -26,6 +26,7 @@ from radflow_ros.io.writers.atomic import refuse_overwriting
 from radflow_ros.io.writers.flow_file import FlowFile, writing_flow
 from radflow_ros.odometry.calibration import calibration_path, load_calibration
 from radflow_ros.odometry.camera import Camera
+from radflow_ros.odometry.recorded import recorded_camera
 from radflow_ros.odometry.tracking.tracker import Tracker, Tracks
 from radflow_ros.odometry.twist.estimator import Twist, TwistEstimator
 from radflow_ros.render.backgrounds import RecordedBackgrounds
@@ -47,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="FILE", type=Path, help="FLOW.h5 for HDF5, or FLOW.mcap for a ROS 2 bag"
     )
     parser.add_argument("--video", metavar="FLOW.mp4", type=Path, help="write a video of the flow")
-    parser.add_argument("--calibration", metavar="FILE", help="also write angular velocity and tracks")
+    parser.add_argument("--calibration", metavar="FILE", help="for angular velocity and tracks (default: a bag's own)")
     group = parser.add_argument_group("estimating flow")
     for setting in fields(Settings):
         option, about, default = f"--{setting.name.replace('_', '-')}", setting.metadata["about"], setting.default
@@ -125,7 +126,11 @@ def _estimates(recording: Recording, estimator: FlowEstimator, tick: Callable[[]
 def _camera(args: argparse.Namespace, recording: Recording) -> Camera | None:
     if args.calibration is not None:
         return load_calibration(args.calibration, recording.size, recording.topic or str(args.input))
-    return None
+    try:
+        return recorded_camera(recording) if args.output else None
+    except RadflowError as error:  # The flow needs no calibration, so it is still worth writing.
+        log.warning("%s; leaving out angular velocity and tracks", error)
+        return None
 
 
 def _frames(args: argparse.Namespace, recording: Recording, ros_time: bool, stack: ExitStack) -> Iterator[Frame]:

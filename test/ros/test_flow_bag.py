@@ -85,6 +85,13 @@ def test_ros_reads_every_message(written):
             assert stamps([message]) == [log_ns]
 
 
+def test_a_bags_own_camera_info_serves_as_it_does_live(tmp_path, events):
+    found = topics(flow(write_mvsec_bag(tmp_path / "source.bag", events, SIZE), tmp_path / "flow.mcap"))
+    assert (found["camera_info"][0].k[0], found["camera_info"][0].distortion_model) == (226, "equidistant")
+    assert found["twist"][-1].twist.twist.angular.y == pytest.approx(-SHIFT[0] / 226, abs=0.08)
+    assert found["tracks"][-1].points
+
+
 def test_a_jump_back_keeps_the_order_and_needs_no_ros(tmp_path, events):
     source = text_file(tmp_path, Events.joined([events, events]))
     program = "import sys; sys.modules['rclpy'] = None; from radflow_ros.cli.main import main; main()"

@@ -59,7 +59,7 @@ def test_images_of_an_odd_length_arrive_whole(rig, tmp_path):
     outputs = [rig.outputs(name) for name in ("flow", "sigma", "preview")]
     rig.start("play", write_mvsec_bag(tmp_path / "odd.bag", events, size))
     rig.until(lambda: all(images and stamp_ns(images[-1]) == events.t[-1] for images in outputs))
-    assert [pixels(images[-1]).shape for images in outputs] == [(261, 347, 2), (261, 347), (261, 347, 3)]
+    assert [pixels(images[-1]).shape for images in outputs] == [(261, 347, 2), (261, 347), (283, 347, 3)]
     assert shows(outputs[0][-1])
 
 

@@ -9,17 +9,40 @@ if TYPE_CHECKING:
     from radflow_ros.flow.estimator import FlowEstimator
     from radflow_ros.flow.result import FlowResult
     from radflow_ros.io.readers.formats import open_events
+    from radflow_ros.odometry.calibration import load_calibration
+    from radflow_ros.odometry.camera import Camera
+    from radflow_ros.odometry.tracking.tracker import Tracker, Tracks
+    from radflow_ros.odometry.twist.estimator import Twist, TwistEstimator
     from radflow_ros.settings import Settings
 
-__all__ = ["Events", "FlowEstimator", "FlowResult", "RadflowError", "Settings", "open_events"]
+__all__ = [
+    "Camera",
+    "Events",
+    "FlowEstimator",
+    "FlowResult",
+    "RadflowError",
+    "Settings",
+    "Tracker",
+    "Tracks",
+    "Twist",
+    "TwistEstimator",
+    "load_calibration",
+    "open_events",
+]
 
 # Imported on first use, so that an executable can start, and name a missing requirement, without them.
 _HOMES = {
+    "Camera": "odometry.camera",
     "Events": "events.batch",
     "FlowEstimator": "flow.estimator",
     "FlowResult": "flow.result",
     "RadflowError": "errors",
     "Settings": "settings",
+    "Tracker": "odometry.tracking.tracker",
+    "Tracks": "odometry.tracking.tracker",
+    "Twist": "odometry.twist.estimator",
+    "TwistEstimator": "odometry.twist.estimator",
+    "load_calibration": "odometry.calibration",
     "open_events": "io.readers.formats",
 }
 

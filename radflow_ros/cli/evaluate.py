@@ -19,11 +19,13 @@ from radflow_ros.evaluation.protocols.hard_scenes import evaluate_hard_scenes
 from radflow_ros.evaluation.protocols.label_free import evaluate_recording
 from radflow_ros.evaluation.protocols.motion import evaluate_motion
 from radflow_ros.evaluation.protocols.mvsec import evaluate_mvsec
+from radflow_ros.evaluation.protocols.odometry import evaluate_odometry
 from radflow_ros.evaluation.protocols.rules import evaluate_rules
 from radflow_ros.evaluation.protocols.simulated import evaluate_simulated
 from radflow_ros.evaluation.reports.page import report
 from radflow_ros.evaluation.reports.results import Results
 from radflow_ros.io.writers.atomic import refuse_overwriting, replacing
+from radflow_ros.render.trajectory import PLOT_SUFFIXES
 from radflow_ros.resources import MODEL_NAMES
 from radflow_ros.settings import Settings
 
@@ -77,6 +79,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     motion = add("motion", _motion, "Twist and tracks in simulation, and flow by speed and sensor", baseline=False)
     motion.add_argument("--quick", action="store_true", help="fewer and shorter clips")
+
+    odometry = add("odometry", _odometry, "A trajectory's error against true poses", model=False)
+    odometry.add_argument("poses", metavar="POSES", type=_path, help="the estimate, in TUM's format")
+    odometry.add_argument("truth", metavar="TRUTH", type=_path, help="poses in TUM's format, or a bag with poses")
+    odometry.add_argument("--topic", metavar="T", help="the bag's pose topic, if it has several")
+    odometry.add_argument("--calibration", metavar="FILE", help="with T_cam_imu, if the truth is the camera's pose")
+    odometry.add_argument("--plot", metavar="FILE.png", type=_path, help="also draw both trajectories")
 
     hard = add("hard-scenes", _hard_scenes, "Confident wrong flow on stripes, vibration and the like", baseline=False)
     rules = add("rules", _rules, "What each of the estimator's rules is worth", baseline=False)
@@ -149,6 +158,12 @@ def _clips(args: argparse.Namespace) -> Results:
 
 def _motion(args: argparse.Namespace) -> Results:
     return evaluate_motion(_evaluated(args), args.quick)
+
+
+def _odometry(args: argparse.Namespace) -> Results:
+    if args.plot:
+        _check_output(args, "plot", PLOT_SUFFIXES)
+    return evaluate_odometry(args.poses, args.truth, args.topic, args.calibration, args.plot)
 
 
 def _hard_scenes(args: argparse.Namespace) -> Results:

@@ -29,6 +29,7 @@ class FlowResult:
         self.t_ns = window.end_ns  # on the events' clock
         self.window_ns = window.span_ns
         self.window_events = window.events  # after thinning, without hot pixels
+        self.thinning = window.count / max(len(window.events) + window.hot_pixel_events, 1)  # 1 if none was left out
         self.events = window.recent
         self.restarted = restarted  # This is the first estimate since time jumped.
         self.stage_seconds = stage_seconds

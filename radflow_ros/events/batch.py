@@ -46,7 +46,7 @@ class Events:
 
     @classmethod
     def empty(cls) -> Events:
-        return cls.of([], [], [], [])
+        return cls(np.empty(0, np.int64), np.empty(0, np.int16), np.empty(0, np.int16), np.empty(0, np.int8))
 
     @classmethod
     def joined(cls, batches: Sequence[Events]) -> Events:

@@ -132,7 +132,7 @@ def _evident_unit(times: NDArray, counts: NDArray, usual: str | None) -> str | N
             return unit
     if not _have_decimals(times, 0):
         return usual if usual and is_busy(usual) else None if times.any() else "s"
-    if is_unix_time("s") or counts.sum() < _EVENTS_TO_JUDGE:
+    if is_unix_time("s"):
         return "s"
     # Three decimals are what a camera's µs become in ms. Seconds would have six.
     if is_busy("s") and (len(times) <= _TIMES_FOR_A_RATE or _have_decimals(times, 3)):

@@ -86,6 +86,7 @@ WRITERS = {
     "npz Fortran": _saved_by(lambda file, columns: np.savez(file, np.asfortranarray(matrix(columns)))),
     "mat": _saved_by(lambda file, columns: scipy.io.savemat(file, named(columns, ["ts", "x", "y", "pol"]))),
     "mat struct": _saved_by(lambda file, columns: scipy.io.savemat(file, {"aedat": {"data": named(columns)}})),
+    "mat matrix": _saved_by(lambda file, columns: scipy.io.savemat(file, {"run3": matrix(columns)})),
     "mat v7.3": _matlab_v73,
 }
 

@@ -27,7 +27,7 @@ class Evt2Decoder:
         self._state = np.array([UNKNOWN, 0], np.int64)
 
     def decode(self, words: NDArray, size: Size) -> Decoded:
-        return _decode(words, 1, 0, len(words), self._state, *size)
+        return _decode(words, None, len(words), self._state, *size)
 
     def resynchronise(self) -> None:
         """Call it when words were lost. No event is given until the next time-high."""
@@ -42,17 +42,16 @@ class Evt21Decoder(Evt2Decoder):
         self._is_legacy = is_legacy
 
     def decode(self, words: NDArray, size: Size) -> Decoded:
-        halves = words.view("<u4")
+        first, second = words.view("<u4")[::2], words.view("<u4")[1::2]
         if self._is_legacy is None:
             # A time-high has an empty mask, and an event does not.
-            first, second = halves[::2], halves[1::2]
             legacy = np.count_nonzero((first >> 28 == _TIME_HIGH) & (second == 0))
             little = np.count_nonzero((second >> 28 == _TIME_HIGH) & (first == 0))
             self._is_legacy = None if legacy == little else bool(legacy > little)
-        word_at = int(not self._is_legacy)
-        if (count := _count_masked(halves, word_at)) > MAX_MESSAGE_EVENTS:
+        heads, masks = (half.copy() for half in ((first, second) if self._is_legacy else (second, first)))
+        if (count := _count_masked(heads, masks)) > MAX_MESSAGE_EVENTS:
             raise RadflowError(f"a packet holds {count:,} events, over the limit of {MAX_MESSAGE_EVENTS:,}")
-        return _decode(halves, 2, word_at, count, self._state, *size)
+        return _decode(heads, masks, count, self._state, *size)
 
 
 @helper
@@ -63,29 +62,34 @@ def _bits_set(mask: int) -> int:
 
 
 @kernel
-def _count_masked(halves: NDArray[np.uint32], word_at: int) -> int:
+def _count_masked(words: NDArray[np.uint32], masks: NDArray[np.uint32]) -> int:
     count = 0
-    for at in range(0, len(halves), 2):
-        if halves[at + word_at] >> 28 <= _ON:
-            count += _bits_set(int(np.int64(halves[at + 1 - word_at])))
+    for at in range(len(words)):
+        if words[at] >> 28 <= _ON:
+            count += _bits_set(int(np.int64(masks[at])))
     return count
 
 
 @kernel
 def _decode(
-    data: NDArray[np.uint32], stride: int, word_at: int, most: int, state: NDArray[np.int64], width: int, height: int
+    words: NDArray[np.uint32],
+    masks: NDArray[np.uint32] | None,
+    most: int,
+    state: NDArray[np.int64],
+    width: int,
+    height: int,
 ) -> Decoded:
-    """With a `stride` of 2, each pair holds a word at `word_at` and its mask. There are at `most` so many events."""
+    """`masks` is None for EVT 2.0. `most` is an upper bound on the number of events."""
     t, x, y, p = new_columns(most)
     high, known = state
     kept = count = 0
-    for at in range(0, len(data), stride):
-        word = int(np.int64(data[np.uint64(at + word_at)]))
+    for at in range(len(words)):
+        word = int(np.int64(words[at]))
         kind = word >> 28
         if kind == _TIME_HIGH:
             high, known = unwrapped(word & 0xFFFFFFF, high, 28), 1
         elif kind <= _ON and known:
-            mask = int(np.int64(data[np.uint64(at + 1 - word_at)])) if stride == 2 else 1
+            mask = 1 if masks is None else int(np.int64(masks[at]))
             while mask:
                 column, row = (word >> 11 & 0x7FF) + _bits_set(~mask & mask - 1), word & 0x7FF
                 t[kept], x[kept], y[kept], p[kept] = 1000 * (high << 6 | word >> 22 & 0x3F), column, row, kind

@@ -1,7 +1,7 @@
 """Prophesee's EVT 3.0: a stream of 16-bit words, each with its type in bits 15-12.
 
 Words set the time's high or low 12 bits, or a line of the sensor (a row). Other words give events along that line, one
-at a time or as a vector: a bit mask of 8 or 12 pixels from a base. libcaer_cmp differs only in its table of types.
+at a time or as a vector: a bit mask of 8 or 12 pixels from a base. libcaer_cmp is a dialect with other type codes.
 """
 
 import numpy as np
@@ -19,24 +19,20 @@ EVT3_WRAP_NS = 1000 << 24
 # line's and its time-low's. An event from a vector has its position above those, since it can need more than 11 bits.
 _LINE_AT, _LOW_AT, _VECTOR_AT = 12, 24, 36
 
+# For each dialect, the type codes of: time-high, time-low, line, one event, vector base, vector of 8, vector of 12.
+# The tables are constants, since passing them to the kernel makes it 60% slower.
+_EVT3, LIBCAER_CMP = range(2)
+_TYPES = np.array([(8, 6, 0, 2, 3, 5, 4), (0, 1, 2, 3, 4, 5, 16)])
+_FACTORS = np.zeros((2, 16), np.int64)  # by dialect and type code: what shifts a word's bits to their place
+np.put_along_axis(_FACTORS, _TYPES[:, 1:4], [[1 << _LOW_AT, 1 << _LINE_AT, 1]], axis=1)
+
 # The state that carries over from word to word. A time-high counts units of 4096 µs, wraps included.
 _HIGH, _EARLIER_HIGH, _PACKED, _BASE, _POLARITY, _KNOWN = range(6)
 _NO_HIGH = -1
 _HAS_HIGH, _HAS_LOW, _HAS_LINE, _HAS_BASE = 1, 2, 4, 8  # the bits of _KNOWN
 _READY = _HAS_HIGH | _HAS_LOW | _HAS_LINE
 _HIGH_NOISE = 10  # A time-high that falls by no more than this has not wrapped.
-_NO_TYPE = 16
 _POOL_EVENTS = 1 << 14
-
-
-def word_table(
-    time_high: int, time_low: int, line: int, event: int, vector_base: int, vector_8: int, vector_12: int | None
-) -> NDArray[np.int64]:
-    """Row 0 lists these type codes. Row 1 has, for each code, the factor that shifts a word's bits to their place."""
-    table = np.zeros((2, 16), np.int64)
-    table[0, :7] = time_high, time_low, line, event, vector_base, vector_8, _NO_TYPE if vector_12 is None else vector_12
-    table[1, [time_low, line, event]] = 1 << _LOW_AT, 1 << _LINE_AT, 1
-    return table
 
 
 def state_at_zero() -> NDArray[np.int64]:
@@ -47,8 +43,8 @@ def state_at_zero() -> NDArray[np.int64]:
 class WordDecoder:
     """Small packets get slices of shared columns, since allocating four arrays costs as much as decoding a packet."""
 
-    def __init__(self, table: NDArray[np.int64]) -> None:
-        self._table = table
+    def __init__(self, dialect: int) -> None:
+        self._dialect = dialect
         self._pool, self._used = new_columns(0), 0
 
     def decode(
@@ -56,7 +52,7 @@ class WordDecoder:
     ) -> Decoded:
         """The sensor has `lines` lines of `length` pixels. The columns are time, position, line and polarity."""
         first, (t, along, across, p) = self._used, self._pool
-        end, outside = _decode(words, self._table, state, base_ns, length, lines, t, along, across, p, first)
+        end, outside = _decode(words, self._dialect, state, base_ns, length, lines, t, along, across, p, first)
         if end < 0:
             if -end > MAX_MESSAGE_EVENTS + 1:
                 raise RadflowError(f"a packet holds {-end - 1:,} events, over the limit of {MAX_MESSAGE_EVENTS:,}")
@@ -70,8 +66,7 @@ class Evt3Decoder:
     """Decodes consecutive pieces of one stream. Times are the sensor's, less the wraps before the first piece."""
 
     def __init__(self, starts_at_zero: bool = False) -> None:
-        table = word_table(time_high=8, time_low=6, line=0, event=2, vector_base=3, vector_8=5, vector_12=4)
-        self._words = WordDecoder(table)
+        self._words = WordDecoder(_EVT3)
         self._state = state_at_zero() if starts_at_zero else np.array([_NO_HIGH, _NO_HIGH, 0, 0, 0, 0], np.int64)
 
     def decode(self, words: NDArray[np.uint16], size: Size) -> Decoded:
@@ -88,9 +83,9 @@ class Evt3Decoder:
 
 
 @helper
-def _count(words: NDArray[np.uint16], table: NDArray[np.int64]) -> int:
+def _count(words: NDArray[np.uint16], dialect: int) -> int:
     """Count the events. The arithmetic stays in 16 bits so that the loop compiles to SIMD instructions."""
-    event, _, vector_8, vector_12 = table[0, 3:7]
+    event, _, vector_8, vector_12 = _TYPES[dialect, 3:]
     count, short = np.uint32(0), np.uint16
     for index in range(len(words)):
         word = words[index]
@@ -118,7 +113,7 @@ def _next_high(bits: int, high: int, earlier: int) -> int:
 @kernel
 def _decode(
     words: NDArray[np.uint16],
-    table: NDArray[np.int64],
+    dialect: int,
     state: NDArray[np.int64],
     base_ns: int,
     length: int,
@@ -133,11 +128,11 @@ def _decode(
 
     It needs one spare row. If the columns are too short, it does nothing and returns minus the rows that it needs.
     """
-    rows = _count(words, table) + 1
+    rows = _count(words, dialect) + 1
     if first + rows > len(t):
         return -rows, 0
-    time_high, time_low, set_line, event, vector_base, vector_8, vector_12 = table[0, :7]
-    columns, factors = (t, along, across, p), table[1]
+    time_high, time_low, set_line, event, vector_base, vector_8, vector_12 = _TYPES[dialect]
+    columns, factors = (t, along, across, p), _FACTORS[dialect]
     high, earlier, packed, base, polarity, known = state
     rare_types = 1 << time_high | 1 << vector_base | 1 << vector_8 | 1 << vector_12
     # `_pack` stops at the types in the bit mask `watched`: at first all, and once time and line are known the rare

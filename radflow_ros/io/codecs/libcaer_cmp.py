@@ -3,16 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from radflow_ros.io.codecs.evt3 import WordDecoder, state_at_zero, word_table
+from radflow_ros.io.codecs.evt3 import LIBCAER_CMP, WordDecoder, state_at_zero
 from radflow_ros.io.codecs.records import Decoded
 
-_TABLE = word_table(time_high=0, time_low=1, line=2, event=3, vector_base=4, vector_8=5, vector_12=None)
 _PACKET_START = state_at_zero()
 
 
 class LibcaerCmpDecoder:
     def __init__(self) -> None:
-        self._words = WordDecoder(_TABLE)
+        self._words = WordDecoder(LIBCAER_CMP)
 
     def decode(self, words: NDArray[np.uint16], base_ns: int, width: int, height: int) -> Decoded:
         """No state carries over between packets: the time of each starts at `base_ns`."""

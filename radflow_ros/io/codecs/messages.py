@@ -224,5 +224,6 @@ def warm_up() -> None:
     decode_structs(np.frombuffer(b"", np.uint8), 0, CDR_STRIDE, 1, 1)
     for encoding, decode in _standalone_decoders().items():
         decode(np.frombuffer(b"", _WORD_TYPES[encoding]), 0, 1, 1)
-    Evt21Decoder().decode(np.frombuffer(b"", _WORD_TYPES["evt21"]), (1, 1))
+    Evt21Decoder().decode(np.frombuffer(bytes(16), _WORD_TYPES["evt21"]), (1, 1))
+    Evt2Decoder().decode(np.frombuffer(b"", _WORD_TYPES["evt2"]), (1, 1))
     HostClock().map(np.zeros(1, np.int64), 0, marks_first=True)

@@ -69,6 +69,12 @@ def test_an_aedat2_file_that_names_no_chip(tmp_path):
     assert read(path, size=DAVIS) == ROWS
 
 
+def test_a_smaller_size_crops_an_aedat2_file_and_does_not_shift_it(tmp_path):
+    events = rows(random_events(100, (96, 72)))
+    (tmp_path / "a.aedat").write_bytes(AEDAT2 + wire.aedat2(events, DAVIS))
+    assert read(tmp_path / "a.aedat", size=(96, 72)) == events
+
+
 def test_aedat2_data_that_begin_with_a_hash_are_no_header(tmp_path):
     events = [(10_000, 3, 259 - 4 * ord("#"), 1), *ROWS]
     (tmp_path / "a.aedat").write_bytes(AEDAT2 + wire.aedat2(events, DAVIS))

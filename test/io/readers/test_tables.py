@@ -3,6 +3,7 @@
 import gzip
 import pickle
 import re
+import tracemalloc
 import zipfile
 
 import h5py
@@ -17,6 +18,8 @@ from wire_formats import EPOCH_NS, random_events, rows
 from radflow_ros.errors import RadflowError
 from radflow_ros.io.readers.arrays import matlab
 from radflow_ros.io.readers.arrays import recording as arrays
+from radflow_ros.io.readers.formats import open_events
+from radflow_ros.io.readers.text import source
 
 SIZE = (96, 72)
 EVENTS = random_events(1000, SIZE, first_ns=5_118_000)
@@ -195,6 +198,25 @@ def test_damaged_files_give_events_or_our_error(tmp_path, container):
         read_damaged(tmp_path / "events", content[: int(share * len(content))], changes)
 
     check()
+
+
+@pytest.mark.parametrize("container", ["gzip", "zip", "HDF5 rows", "npy 4 x N", "npz columns"])
+def test_ten_times_the_length_takes_the_same_memory(tmp_path, container, monkeypatch):
+    monkeypatch.setattr(arrays, "MAX_BATCH_EVENTS", 2000)
+    monkeypatch.setattr(source, "_BLOCK_BYTES", 40_000)
+
+    def peak(count):
+        events = random_events(count, SIZE)
+        path = write(container, tmp_path / "events", [events.t / 1e9, events.x, events.y, events.p])
+        tracemalloc.start()
+        with open_events(path, size=SIZE) as recording:
+            assert sum(map(len, recording)) == count
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak
+
+    peak(100)  # loads the reader
+    assert peak(80_000) < 1.2 * peak(8000)
 
 
 def test_a_zip_of_several_recordings_asks_which(tmp_path):

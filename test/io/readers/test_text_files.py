@@ -64,6 +64,7 @@ FORMS = {
     "jAER in microseconds": "# dvs-events: One event per line:  timestamp(int32 us) x y polarity(off/on=-1/+1)\n"
     + table("{us} {x} {y} {sign}"),
     "a remark that only mentions the columns": "# the polarity at x y and time\n" + PLAIN,
+    "full-width digits": CSV.translate({code: code + 0xFEE0 for code in b"0123456789.,"}),
     "typographic minus": table("{s} {x} {y} {sign}").replace("-", "\u2212"),
 }
 

@@ -1,8 +1,10 @@
 """A full disk or a closed terminal leaves the earlier file whole, and nothing else."""
 
 import resource
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -51,3 +53,19 @@ def test_a_full_disk_is_one_line(tmp_path, job, count, room):
     assert writer.returncode == 1
     assert f"cannot write {tmp_path / 'a.h5'}" in line
     assert_only_the_earlier_file_is_left(tmp_path / "a.h5")
+
+
+def test_a_hang_up_leaves_no_partial_file(tmp_path):
+    writer = start("flow", tmp_path / "a.h5", 10**4, lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
+    while writer.poll() is None and not grown(tmp_path):
+        time.sleep(0.02)
+    writer.send_signal(signal.SIGHUP)
+    assert writer.communicate()[1] == "radflow: interrupted\n"
+    assert_only_the_earlier_file_is_left(tmp_path / "a.h5")
+
+
+def grown(folder):
+    try:
+        return any(file.stat().st_size > 100_000 for file in folder.iterdir())
+    except FileNotFoundError:  # `replacing` first tries the name, and removes it again.
+        return False

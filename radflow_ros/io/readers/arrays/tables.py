@@ -55,7 +55,9 @@ def find_tables(arrays: Mapping[str, Any]) -> dict[str, Table]:
                 tables[path] = Table([array], roles)
         elif array.dtype.kind in "biuf" and is_vector:
             vectors[group][name] = array
-        elif _is_matrix(array) and (re.search("^evs?$|event|^arr_0$", name.lower()) or not name):
+        elif _is_matrix(array) and (
+            re.search("^(|evs?|arr_0)$|event", name.lower()) or (len(arrays) == 1 and row_count(array) > _MAX_COLUMNS)
+        ):
             tables[path] = Table([array], None)
     for group, members in vectors.items():
         if roles := named_roles(list(members)):

@@ -45,9 +45,10 @@ class Aedat2Recording(Recording):
         self._is_dvs128 = "davis" not in chip and len(first) > 0 and bool((first < 1 << 16).all())
         if self._is_dvs128:
             self.known_size = _DVS128
+        self._chip_size = self.known_size
 
     def _read(self, companions: bool) -> Iterator[Events]:
-        width, height = self.size
+        width, height = self._chip_size or self.size
         last_micros = None
         for records in self._records(self._path, self._start, _RECORD, _BLOCK_BYTES):
             address = records["address"].astype(np.int64)

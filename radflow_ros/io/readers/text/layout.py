@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -47,7 +48,7 @@ class Layout:
 
 def split(line: str, delimiter: str) -> list[str]:
     """The fields of a line, without quotes, padding, a comment or empty ones at the end."""
-    line = line[:10_000].rstrip().replace("\0", "?").partition(" #")[0]
+    line = unicodedata.normalize("NFKC", line[:10_000]).rstrip().replace("\0", "?").partition(" #")[0]
     fields = line.split() if delimiter == " " else next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     fields = [field.strip().strip("\"'\ufeff") for field in fields]
     while fields and not fields[-1]:

@@ -18,6 +18,7 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation.reports.results import Cell, Table
 from radflow_ros.evaluation.timing import MOST_EVENTS, SIZES, Stream, recorded_stream, simulated_stream
 from radflow_ros.events.batch import Size
+from radflow_ros.resources import MODEL_NAMES
 from radflow_ros.settings import NodeSettings
 
 log = logging.getLogger(__name__)
@@ -78,7 +79,9 @@ def run(args: argparse.Namespace) -> None:
     estimator_rows: list[list[Cell]] = []
     for case, stream in _streams(args, parts):
         if "estimator" in case.parts:
-            estimator_rows.append(speed.estimator_row(stream, settings))
+            # Without --model, the first stream gets a row for each shipped model.
+            models = [settings.model] if settings.model or estimator_rows else MODEL_NAMES
+            estimator_rows += [speed.estimator_row(stream, replace(settings, model=model)) for model in models]
         if "decoding" in case.parts:
             print(decoding_table(stream).markdown(), flush=True)
         if "live" in case.parts:

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import argparse
 import logging
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from radflow_ros.cli.flow_outputs import is_bag, writing_outputs
 from radflow_ros.cli.recording_options import add_recording_options, open_recording
 from radflow_ros.errors import RadflowError
 from radflow_ros.flow.estimator import FlowEstimator
@@ -23,23 +21,15 @@ from radflow_ros.flow.result import FlowResult
 from radflow_ros.io.readers.frames import grey_frames
 from radflow_ros.io.recording import Frame, Recording
 from radflow_ros.io.writers.atomic import refuse_overwriting
-from radflow_ros.io.writers.flow_file import FlowFile, writing_flow
 from radflow_ros.odometry.calibration import calibration_path, load_calibration
 from radflow_ros.odometry.camera import Camera
 from radflow_ros.odometry.recorded import recorded_camera
-from radflow_ros.odometry.tracking.tracker import Tracker, Tracks
-from radflow_ros.odometry.twist.estimator import Twist, TwistEstimator
 from radflow_ros.render.backgrounds import RecordedBackgrounds
-from radflow_ros.render.preview import Preview, picture_size, video_view
-from radflow_ros.render.video import VideoWriter
-from radflow_ros.ros.flow_bag import writing_bag
-from radflow_ros.ros.images import Images
-from radflow_ros.settings import Settings, default_frame_id
+from radflow_ros.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _METAVARS = {"rate": "HZ", "model": "NAME", "max_window_events": "N"}
-_TRAIL = 12  # estimates
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,30 +55,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     settings = Settings(**{setting.name: getattr(args, setting.name) for setting in fields(Settings)})
     outputs = _checked_outputs(args)
-    is_bag = bool(args.output) and args.output.suffix.lower() == ".mcap"
-    with open_recording(args, ros_time=is_bag) as recording, ExitStack() as stack:
-        size, camera = recording.size, _camera(args, recording)
-        view, frame_id = video_view(size), recording.frame_id or default_frame_id()
-        motion = camera and _Motion(camera)
-        bag = stack.enter_context(writing_bag(args.output)) if is_bag else None
-        file = stack.enter_context(writing_flow(args.output, size, bool(motion))) if args.output and not bag else None
-        video = stack.enter_context(VideoWriter(args.video, picture_size(view), settings.rate)) if args.video else None
-        frames = RecordedBackgrounds(_frames(args, recording, is_bag, stack) if bag or video else iter(()))
-        estimator, video_preview, bag_preview, count = FlowEstimator(size, settings), Preview(), Preview(), 0
+    to_bag = is_bag(args.output)
+    with open_recording(args, ros_time=to_bag) as recording, ExitStack() as stack:
+        write = stack.enter_context(writing_outputs(args, recording, _camera(args, recording)))
+        frames = RecordedBackgrounds(_frames(args, recording, to_bag, stack) if to_bag or args.video else iter(()))
+        estimator, count = FlowEstimator(recording.size, settings), 0
         stack.enter_context(logging_redirect_tqdm())
         bar = stack.enter_context(_progress_bar())
         for result in _estimates(recording, estimator, lambda: bar.update(recording.progress - bar.n)):
-            twist, tracks = motion.update(result) if motion else (None, None)
-            frame = frames.background(result)
-            if file:
-                file.append(flow=result.flow, sigma=result.sigma, t_ns=result.t_ns, window_ns=result.window_ns)
-            if file and motion:
-                _append_motion(file, count, twist, tracks)
-            if bag:
-                bag.append(Images(result, frame_id, 1.0, camera, partial(bag_preview.draw, frame=frame)), twist, tracks)
-            if video:
-                trails = motion.trails() if motion and args.calibration else None
-                video.write(video_preview.draw(result, view, frame, trails))
+            write(result, frames.background(result))
             count += 1
         if not count:
             raise RadflowError(f"{args.input} gave no events: check --topic, --start and --duration")
@@ -140,31 +115,3 @@ def _frames(args: argparse.Namespace, recording: Recording, ros_time: bool, stac
     copy = stack.enter_context(open_recording(args, ros_time))
     copy.warn = recording.warn
     return stack.enter_context(closing(grey_frames(copy)))
-
-
-def _append_motion(file: FlowFile, index: int, twist: Twist | None, tracks: Tracks | None) -> None:
-    if twist:
-        file.append(omega=twist.angular, omega_covariance=twist.angular_covariance)
-    else:
-        file.append(omega=np.full(3, np.nan), omega_covariance=np.full((3, 3), np.nan))
-    if tracks:
-        file.append(tracks=np.column_stack([np.full(len(tracks.ids), index), tracks.ids, tracks.pixels]))
-
-
-class _Motion:
-    """Angular velocity for every estimate, and tracks at their own rate."""
-
-    def __init__(self, camera: Camera) -> None:
-        self._twists, self._tracker = TwistEstimator(camera), Tracker(camera)
-        self._trails: dict[int, deque[np.ndarray]] = {}
-
-    def update(self, result: FlowResult) -> tuple[Twist | None, Tracks | None]:
-        return self._twists.estimate(result), self._tracker.update(result)
-
-    def trails(self) -> list[np.ndarray]:
-        """Call it once for each estimate."""
-        ids, pixels = self._tracker.current
-        self._trails = {number: self._trails.get(number, deque(maxlen=_TRAIL)) for number in ids.tolist()}
-        for trail, pixel in zip(self._trails.values(), pixels, strict=True):
-            trail.append(pixel)
-        return [np.array(trail) for trail in self._trails.values()]

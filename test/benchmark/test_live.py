@@ -16,7 +16,7 @@ from radflow_ros.io.codecs.messages import MessageDecoder
 
 def test_bench_measures_the_real_node(rig):
     arguments = ["bench", "--size", "160x120", "--seconds", "2", "--rate", "20", "--events", "0.6", "--stalled"]
-    bench = rig.run([sys.executable, "-m", "radflow_ros.cli.main", *arguments])
+    bench = rig.run([sys.executable, "-m", "radflow_ros.cli.main", *arguments, "--model", "tiny"])
     assert rig.ended(bench) == 0
     assert all(word in bench.log for word in ("160x120", "stalled", "libcaer_cmp", "total/DIS"))
     assert 0 < float(re.search(r"output rate +\| ([\d.]+) Hz", bench.log)[1]) <= 22

@@ -16,7 +16,7 @@ from radflow_ros.flow.model.backend import load_model
 from radflow_ros.flow.tuning import TUNING
 from radflow_ros.settings import Settings
 
-HEAD = ("stream", *STAGES, "total", "DIS", "total/DIS", "estimates/s", "copy events", "copy flow")
+HEAD = ("stream", "model", *STAGES, "total", "DIS", "total/DIS", "estimates/s", "copy events", "copy flow")
 DIS_PX = 10  # of motion in DIS's window
 DIS_RUNS = 15
 MIN_ESTIMATES = 60  # A stream that gives fewer is run again.
@@ -39,7 +39,8 @@ def estimator_row(stream: Stream, settings: Settings) -> list[Cell]:
     between = events[: round(len(events) / max(stream.seconds * settings.rate, 1))]
     copies = sum(copy_seconds(getattr(between, name)) for name in "txyp"), copy_seconds(result.flow)
     milliseconds = [f"{1000 * seconds:.2f}" for seconds in (*means, total, dis, *copies)]
-    return [stream.title, *milliseconds[:-2], f"{total / dis:.2f}", round(1 / total), *milliseconds[-2:]]
+    ratios: list[Cell] = [f"{total / dis:.2f}", round(1 / total)]
+    return [stream.title, model.network, *milliseconds[:-2], *ratios, *milliseconds[-2:]]
 
 
 def copy_seconds(array: np.ndarray) -> float:

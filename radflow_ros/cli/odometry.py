@@ -27,13 +27,11 @@ from radflow_ros.odometry.recorded import IMU, choose_imu
 from radflow_ros.odometry.tracking.tracker import Tracker, Tracks
 from radflow_ros.odometry.vio.estimator import Odometry
 from radflow_ros.odometry.vio.imu import ImuSample, sample_of
-from radflow_ros.odometry.vio.tuning import TUNING
 from radflow_ros.render.trajectory import PLOT_SUFFIXES, plot_trajectory
 from radflow_ros.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_PATIENCE = 3.0  # seconds by which a bag's events may be recorded behind its IMU
 _PLOT_STEP_NS = 20_000_000
 
 
@@ -60,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
         camera, mount = calibration.camera(recording.size, source), calibration.imu(recording.size, source)
         with text.open("w") as file:
             poses = _PoseWriter(file)
-            odometry = Odometry(mount, None, TUNING.patience) if args.live else Odometry(mount, poses.add, _PATIENCE)
+            odometry = Odometry(mount, smoothed=None if args.live else poses.add)
             for item in _measurements(recording, camera, settings):
                 if isinstance(item, Tracks):
                     odometry.add_tracks(item.t_ns, item.ids, item.points)

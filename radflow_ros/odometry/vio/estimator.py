@@ -28,17 +28,17 @@ _MAX_PENDING = 1000  # frames that wait for the IMU
 
 
 class Odometry:
-    """Add each stream in its own order of time. Tracks may come up to `patience` seconds later than the IMU."""
+    """Add each stream in its own order of time. Tracks may come a little later than the IMU."""
 
     def __init__(
         self,
         mount: ImuCalibration,
         smoothed: PoseSink | None = None,
-        patience: float = TUNING.patience,
         warn: Callable[[str], object] = log.warning,
     ) -> None:
-        """`smoothed` gets the pose at each IMU sample, a few seconds late and so more exact than `estimate`."""
-        self.mount, self._smoothed, self._patience, self._warn = mount, smoothed, patience, warn
+        """Give `smoothed` offline: it gets the pose at each IMU sample, with hindsight and from a longer window."""
+        self.mount, self._smoothed, self._warn = mount, smoothed, warn
+        self._patience = TUNING.offline_patience if smoothed else TUNING.patience
         self.restarts = 0
         self._imu: ImuBuffer | None = None
         self._pending: deque[Frame] = deque(maxlen=_MAX_PENDING)
@@ -129,7 +129,7 @@ class Odometry:
         self._stage.add(frame)
         if isinstance(start := self._stage, Start) and start.is_ready:
             smoother = start.smoother(self.mount.T_cam_imu, self._origin.position, self._origin.yaw)
-            self._stage = Run(imu, smoother, frame, start.rest, self._smoothed)
+            self._stage = Run(imu, start, smoother, self._smoothed)
             self._origin = self._origin.resumed(frame.t_ns)
 
     def _restart(self, reason: str) -> None:

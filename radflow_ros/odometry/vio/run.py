@@ -12,8 +12,8 @@ from radflow_ros.odometry.vio.frame import Frame
 from radflow_ros.odometry.vio.imu import ImuBuffer, ImuStep, readings
 from radflow_ros.odometry.vio.inertial import GYRO_BIAS, VELOCITY, Estimate, Preintegration, quaternion
 from radflow_ros.odometry.vio.lost import MISFIT, NO_SCALE, NO_TRACKS, LostError
-from radflow_ros.odometry.vio.rest import RestDetector
 from radflow_ros.odometry.vio.smoother import Smoother
+from radflow_ros.odometry.vio.start import Start
 from radflow_ros.odometry.vio.tuning import TUNING
 
 PoseSink = Callable[[int, Array, Array], object]
@@ -21,16 +21,16 @@ PoseSink = Callable[[int, Array, Array], object]
 
 
 class Run:
-    def __init__(
-        self, imu: ImuBuffer, smoother: Smoother, frame: Frame, rest: RestDetector, smoothed: PoseSink | None
-    ) -> None:
-        """`smoother` holds the first keyframes, of which `frame` is the last. Raises LostError if they do not fit."""
-        self._imu, self._smoother, self._rest, self._smoothed = imu, smoother, rest, smoothed
-        self.frame = frame  # the newest keyframe's
+    def __init__(self, imu: ImuBuffer, start: Start, smoother: Smoother, smoothed: PoseSink | None) -> None:
+        """`smoother` holds the keyframes of `start`. Raises LostError if they do not fit."""
+        self._imu, self._smoother, self._rest, self._smoothed = imu, smoother, start.rest, smoothed
+        self.frame = start.frame  # the newest keyframe's
+        self._supported_ns = start.supported_ns  # when tracks or rest last bore out the estimate
         self._optimise(TUNING.start_iterations)
-        if not rest.at_rest and (fault := self._tracks_fault() or self._scale_fault()):
-            raise LostError(fault)
-        self._supported_ns = frame.t_ns  # when tracks or rest last bore out the estimate
+        if self._tracks_fault() == MISFIT:
+            raise LostError(MISFIT)
+        if not (start.has_rested or self._has_scale()):
+            raise LostError(NO_SCALE)
 
     @property
     def oldest_ns(self) -> int:
@@ -49,7 +49,7 @@ class Run:
             self._supported_ns = frame.t_ns
         elif frame.t_ns - self._supported_ns > TUNING.blind_seconds * NS_PER_S:
             raise LostError(fault)
-        if len(smoother) >= TUNING.keyframes:
+        if len(smoother) >= (TUNING.offline_keyframes if self._smoothed else TUNING.keyframes):
             self._emit(0, smoother.state(1).t_ns)
             smoother.marginalise_oldest()
 
@@ -85,14 +85,14 @@ class Run:
             return MISFIT
         return NO_TRACKS if inliers < TUNING.least_tracks else None
 
-    def _scale_fault(self) -> str | None:
+    def _has_scale(self) -> bool:
         """Only a changing acceleration shows scale. Without one, the fit shrinks the scene and looks sure of it."""
         states = [self._smoother.state(index) for index in range(len(self._smoother))]
         seconds = np.diff([state.t_ns for state in states])[:, None] / NS_PER_S
         accelerations = np.diff([state.velocity for state in states], axis=0) / seconds
         parallax = states[0].pose.range(states[-1].pose) * self._smoother.inverse_depth
         excitation = np.linalg.norm(accelerations.std(axis=0))
-        return NO_SCALE if excitation < TUNING.least_excitation and parallax > TUNING.least_parallax else None
+        return bool(excitation > TUNING.least_excitation or parallax < TUNING.least_parallax)
 
     def _could_rest(self, steps: list[ImuStep]) -> bool:
         """Whether the estimate allows that both the speed and the turn rate are zero."""

@@ -19,12 +19,12 @@ from radflow_ros.odometry.vio.tuning import TUNING
 
 
 class Start:
-    """An unbroken series of keyframes, each of which has enough tracks or is at rest."""
+    """Gathers keyframes until enough of them have tracks, or some are at rest."""
 
     def __init__(self, imu: ImuBuffer, first: Frame, may_rest: bool) -> None:
         self._imu, self._may_rest, self.rest = imu, may_rest, RestDetector()
-        self._frames, self._at_rest = [first], [False]
         self._began_ns = imu.oldest_ns
+        self._begin_at(first)
 
     @property
     def frame(self) -> Frame:
@@ -36,20 +36,27 @@ class Start:
         return self._frames[0].t_ns
 
     @property
+    def has_rested(self) -> bool:
+        return any(self._at_rest)
+
+    @property
     def is_ready(self) -> bool:
-        waited = (self._imu.newest.t_ns - self._began_ns) / NS_PER_S
-        gathered = (self.frame.t_ns - self.oldest_ns) / NS_PER_S
-        return waited >= TUNING.start_seconds and gathered >= TUNING.least_start_seconds
+        has_waited = self._imu.newest.t_ns - self._began_ns >= TUNING.start_seconds * NS_PER_S
+        return has_waited and (self.has_rested or self._tracked_ns >= TUNING.tracked_seconds * NS_PER_S)
 
     def add(self, frame: Frame) -> None:
-        last = self._frames[-1]
+        last = self.frame
         steps = self._imu.steps(last.t_ns, frame.t_ns)
         may_be_bias = np.linalg.norm(readings(steps)[:, 0].mean(axis=0)) < 3 * TUNING.gyro_bias
         at_rest = self.rest.update(steps, last, frame, bool(self._may_rest and may_be_bias))
-        if not at_rest and len(np.intersect1d(last.ids, frame.ids)) < TUNING.least_tracks:
-            self._frames, self._at_rest = [], []
+        is_tracked = (frame.travel_since(last) >= TUNING.least_travel).sum() >= TUNING.least_tracks
         self._frames.append(frame)
         self._at_rest.append(at_rest)
+        if at_rest or is_tracked:
+            self.supported_ns = frame.t_ns
+            self._tracked_ns += frame.t_ns - last.t_ns
+        elif not self._tracked_ns or frame.t_ns - self.supported_ns > TUNING.blind_seconds * NS_PER_S:
+            self._begin_at(frame)
 
     def smoother(self, t_cam_imu: Array, position: Array, yaw: float) -> Smoother:
         """The guess is that the camera only turned, and that the mean force was gravity's."""
@@ -68,3 +75,8 @@ class Start:
             smoother.add(motion, state, frame, at_rest)
         smoother.anchor()
         return smoother
+
+    def _begin_at(self, first: Frame) -> None:
+        self._frames, self._at_rest = [first], [False]
+        self._tracked_ns = 0
+        self.supported_ns = first.t_ns  # when there last were tracks or rest

@@ -11,8 +11,10 @@ class Tuning:
 
     # The window
     keyframe_seconds: float = 0.12  # At least: every second frame at 15 Hz. Closer frames repeat each other's errors.
-    keyframes: int = 28  # A longer window is more exact, and its cost grows faster than its length.
+    keyframes: int = 36  # A longer window is more exact, and its cost grows faster than its length.
     patience: float = 0.5  # How long the node waits for tracks before it makes a keyframe without them.
+    offline_keyframes: int = 60
+    offline_patience: float = 3.0  # A bag's events may be recorded in long packets, well behind its IMU.
 
     # The tracks' errors, as measured against simulated truth
     track_noise: float = 0.0013  # the fresh part, at each keyframe
@@ -40,7 +42,7 @@ class Tuning:
 
     # Starting
     start_seconds: float = 1.65  # Waiting for more data gives a better first scale.
-    least_start_seconds: float = 1.0  # of that time must have tracks or rest
+    tracked_seconds: float = 1.0  # of that time must have tracks, unless some of it is at rest
     start_iterations: int = 15  # from a guess with no translation. Each later keyframe takes one.
     first_tilt: float = 0.5  # standard deviations of that guess
     first_speed: float = 10.0

@@ -72,11 +72,12 @@ class Flight:
         return metres, metres / [np.trace(estimate.pose_covariance[:3, :3]) ** 0.5 for estimate in self.estimates]
 
 
-def fly(imu, tracks, mount=MOUNT, flight=None):
+def fly(imu, tracks, mount=MOUNT, flight=None, offline=False):
     """Tracks come 30 ms late, as from the flow node. A `flight` is carried on."""
     if flight is None:
         flight = Flight()
-        flight.odometry = Odometry(mount, lambda *pose: flight.smoothed.append(pose), warn=flight.warnings.append)
+        smoothed = (lambda *pose: flight.smoothed.append(pose)) if offline else None
+        flight.odometry = Odometry(mount, smoothed, flight.warnings.append)
     waiting = list(reversed(tracks))
     for number, sample in enumerate(imu):
         flight.odometry.add_imu(sample)

@@ -53,11 +53,12 @@ def test_the_twist_is_in_the_imus_frame_and_within_its_covariance():
 
 
 def test_smoothed_poses_come_once_for_each_sample_and_are_level():
-    flight = fly(until(IMU, 5), TRACKS)
+    flight = fly(samples(HAND, 9), frames(HAND, 9), offline=True)
+    assert flight.smoothed  # The window is shorter than the flight.
     flight.odometry.finish()
     times = [t_ns for t_ns, _, _ in flight.smoothed]
     assert times == [sample.t_ns for sample in IMU if times[0] <= sample.t_ns <= times[-1]]
-    assert times[0] < 0.5 * S and times[-1] > 4.7 * S
+    assert times[0] < 0.5 * S and times[-1] > 8.7 * S
     for t_ns, _, (x, y, z, w) in flight.smoothed[::50]:
         up = gtsam.Rot3.Quaternion(w, x, y, z).matrix()[2]
         assert np.linalg.norm(up - imu_pose(HAND, t_ns / S)[2, :3]) < 0.01

@@ -8,8 +8,6 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.odometry.calibration import ImuCalibration
 from radflow_ros.odometry.camera import Array
@@ -82,7 +80,7 @@ class Odometry:
 
     def add_tracks(self, t_ns: int, ids: Ids, points: Array) -> None:
         """`t_ns` is on the camera's clock. `points` (N, 2) are undistorted and normalised."""
-        frame = Frame(t_ns + round(self.mount.time_shift * NS_PER_S), ids, points).only(np.isfinite(points.sum(axis=1)))
+        frame = Frame.of(t_ns + round(self.mount.time_shift * NS_PER_S), ids, points)
         if self._pending and frame.t_ns < self._pending[-1].t_ns:
             self._pending.clear()
         self._pending.append(frame)

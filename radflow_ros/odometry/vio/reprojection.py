@@ -28,9 +28,10 @@ class Linearised:
 
 
 class Reprojection:
-    def __init__(self, points: Array, seen: Mask) -> None:
-        """`points` (keyframes, 2, tracks) are normalised. They count where `seen` (keyframes, tracks) is true."""
-        self._points, self._seen = points, seen
+    def __init__(self, points: Array, weights: Array) -> None:
+        """`points` (keyframes, 2, tracks) are normalised. Their `weights` (keyframes, tracks) are 0 where unseen."""
+        seen = weights > 0
+        self._points, self._seen, self._given_weights = points, seen, weights
         self._first, self._tracks = seen.argmax(axis=0), np.arange(seen.shape[1])
         continued = seen[1:] & seen[:-1]
         # Each error is this share of the one before, plus a fresh part whose inverse variance is `_precision`.
@@ -86,11 +87,12 @@ class Reprojection:
         """Robust weights, against both a track that slips once and one that moves on its own; and the inliers."""
         squares = self._precision * np.square(self._fresh(errors)).sum(axis=1)
         misfit = squares.sum(axis=0) / (2 * self._seen.sum(axis=0) - 3)  # about 1 for a track as the model expects
-        # Where most tracks fit worse, as with a noisier sensor or a poor first guess, all count as that much noisier.
-        excess = max(float(np.median(misfit)), 1.0)
+        # Where even the best fit worse, as with a noisier sensor or a poor first guess, all count as that much noisier.
+        excess = max(float(np.quantile(misfit, TUNING.best_share)) / TUNING.best_misfit, 1.0)
         slips = squares / (excess * TUNING.outlier**2)
         strays = misfit / (excess * TUNING.outlier**2)
-        return self._precision / (excess * (1 + slips) * (1 + strays**2)), misfit < TUNING.largest_misfit**2
+        weights = self._given_weights * self._precision / (excess * (1 + slips) * (1 + strays**2))
+        return weights, misfit < TUNING.largest_misfit**2
 
     def _fresh(self, values: Array) -> Array:
         """Errors, or their derivatives, less the part that was carried over from the keyframe before."""

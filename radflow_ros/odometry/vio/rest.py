@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from radflow_ros.odometry.camera import Array
-from radflow_ros.odometry.vio.frame import Frame
+from radflow_ros.odometry.vio.frame import Frame, area
 from radflow_ros.odometry.vio.imu import ImuStep, noise_densities, readings
 from radflow_ros.odometry.vio.tuning import TUNING
 
@@ -32,11 +31,6 @@ class RestDetector:
         moving = after.points[travel > limit]
         is_still = len(moving) <= int((travel <= limit).sum())
         # The only tracks of a still camera may be on something that passes by. Its own motion would fill the view.
-        is_still = is_still or (self.at_rest and _area(moving) < TUNING.wide_view)
+        is_still = is_still or (self.at_rest and area(moving) < TUNING.wide_view)
         self.at_rest = is_plausible and is_still and self._steady_seconds > TUNING.rest_seconds
         return self.at_rest
-
-
-def _area(points: Array) -> float:
-    """Of the rectangle over which they would be evenly spread."""
-    return 12 * float(points.std(axis=0).prod())

@@ -80,10 +80,10 @@ class Run:
         self._reckoning = Preintegration(state, self._imu.steps(state.t_ns, self._imu.newest.t_ns))
 
     def _tracks_fault(self) -> str | None:
-        tracks, inliers = self._smoother.tracks, self._smoother.inliers
-        if inliers < TUNING.least_inliers * tracks:
+        weights, inliers = self._smoother.newest_weights, self._smoother.newest_inliers
+        if len(weights) >= TUNING.least_tracks and weights @ inliers < TUNING.least_inliers * weights.sum():
             return MISFIT
-        return NO_TRACKS if inliers < TUNING.least_tracks else None
+        return NO_TRACKS if inliers.sum() < TUNING.least_tracks else None
 
     def _has_scale(self) -> bool:
         """Only a changing acceleration shows scale. Without one, the fit shrinks the scene and looks sure of it."""

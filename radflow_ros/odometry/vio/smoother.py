@@ -37,7 +37,8 @@ class Smoother:
         self._values = gtsam.Values()
         self._keyframes: list[_Keyframe] = []
         self.inverse_depth = 1 / TUNING.first_depth  # the landmarks' median
-        self.tracks = self.inliers = 0  # in the newest keyframe, at the last optimisation
+        self.newest_weights = np.zeros(0)  # of the newest keyframe's tracks, at the last optimisation,
+        self.newest_inliers = np.zeros(0, bool)  # and which of them fit
         self._append(first, frame)
         self._newest_frame = frame
         self._keyframes[0].factors += [
@@ -79,16 +80,16 @@ class Smoother:
     def optimise(self, iterations: int) -> Array:
         """Gauss-Newton steps. Returns the newest state's covariance."""
         graph = _graph([factor for keyframe in self._keyframes for factor in keyframe.factors])
-        _, points, seen = track_table([keyframe.frame for keyframe in self._keyframes])
-        tracks = Reprojection(points, seen) if seen.size else None
-        self.tracks, self.inliers = int(seen[-1].sum()), 0
+        _, points, weights = track_table([keyframe.frame for keyframe in self._keyframes])
+        tracks, alive = Reprojection(points, weights) if weights.size else None, weights[-1] > 0
+        self.newest_weights, self.newest_inliers = weights[-1, alive], np.zeros(0, bool)
         for _ in range(iterations):
             linear = graph.linearize(self._values)
             if tracks:
                 visual = tracks.linearise(self._cameras(), self.inverse_depth)
                 linear.push_back(self._as_factor(visual))
                 self.inverse_depth = max(visual.inverse_depth, 1 / TUNING.largest_depth)
-                self.inliers = int(visual.inliers[seen[-1]].sum())
+                self.newest_inliers = visual.inliers[alive]
             self._values = self._values.retract(linear.optimize())
         keys = self._keyframes[-1].keys[:3]
         information = linear.marginal(keys).hessian(gtsam.Ordering(keys))[0]
@@ -100,9 +101,9 @@ class Smoother:
         """Turns the oldest keyframe, and the tracks that it saw, into a linear prior on the others."""
         oldest = self._keyframes[0]
         linear = _graph(oldest.factors).linearize(self._values)
-        ids, points, seen = track_table([keyframe.frame for keyframe in self._keyframes])
-        if (leaving := seen[0]).any():
-            tracks = Reprojection(points[:, :, leaving], seen[:, leaving])
+        ids, points, weights = track_table([keyframe.frame for keyframe in self._keyframes])
+        if (leaving := weights[0] > 0).any():
+            tracks = Reprojection(points[:, :, leaving], weights[:, leaving])
             linear.push_back(self._as_factor(tracks.linearise(self._cameras(), self.inverse_depth)))
             # No point may count twice, so a track that is still alive starts again from its newest point.
             for keyframe in self._keyframes[1:-1]:

@@ -24,6 +24,10 @@ class Tuning:
     least_travel: float = 0.001  # One that travels less than this has only been held in place.
     frame_turn: float = 0.0007  # The error that all tracks of a frame share, as a turn
     frame_shift: float = 0.0005  # and as a shift of the camera.
+    cells: int = 4  # across the image. Neighbouring tracks err alike, and may all lie on one moving object,
+    tracks_per_cell: float = 2.0  # so those in one cell together weigh at most as much as this many.
+    best_share: float = 0.15  # The noise is judged by the tracks that fit best, since half may be on an object.
+    best_misfit: float = 0.67  # Above this mean square, in variances, they show that the noise is larger.
     outlier: float = 2.0  # standard deviations at which a point, or a whole track, has half its weight
     largest_misfit: float = 3.0  # standard deviations, RMS, at which a track no longer counts as an inlier
 
@@ -43,7 +47,7 @@ class Tuning:
     # Starting
     start_seconds: float = 1.65  # Waiting for more data gives a better first scale.
     tracked_seconds: float = 1.0  # of that time must have tracks, unless some of it is at rest
-    start_iterations: int = 15  # from a guess with no translation. Each later keyframe takes one.
+    start_iterations: int = 25  # from a guess with no translation. Each later keyframe takes one.
     first_tilt: float = 0.5  # standard deviations of that guess
     first_speed: float = 10.0
     least_excitation: float = 0.05  # m/s² by which the acceleration must vary. Noise alone gives 0.02.
@@ -62,7 +66,7 @@ class Tuning:
     imu_gap: float = 0.05  # Interpolating fast motion over more costs milliradians.
     blind_seconds: float = 2.0  # of dead reckoning, in which the error grows to centimetres
     least_tracks: int = 15  # inliers, in the newest keyframe
-    least_inliers: float = 0.4  # as a share of its tracks
+    least_inliers: float = 0.4  # as a share of its tracks' weight
     largest_bias: float = 5.0  # standard deviations
     unseen_speed: float = 1.0  # What the camera may have done while it was lost, on top of its last speed.
     unseen_turn: float = 1.0

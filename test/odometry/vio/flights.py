@@ -42,7 +42,7 @@ def frames(path, seconds, depths=(2, 6), drifting=0.0, seed=0):
         seen[ended] = rays * rng.uniform(*depths, (len(rays), 1))
         landmarks[ended], ids = seen[ended] @ rotation.T + position, ids + TRACKS * ended
         errors = 0.9 * errors + rng.normal(0, 0.2 * PIXEL, errors.shape)
-        found.append(Frame(round(time * S), ids, seen[:, :2] / seen[:, 2:] + errors))
+        found.append(Frame.of(round(time * S), ids, seen[:, :2] / seen[:, 2:] + errors))
     return found
 
 
@@ -82,7 +82,7 @@ def fly(imu, tracks, mount=MOUNT, flight=None, offline=False):
     for number, sample in enumerate(imu):
         flight.odometry.add_imu(sample)
         while waiting and waiting[-1].t_ns + (mount.time_shift + 0.03) * S < sample.t_ns:
-            flight.odometry.add_tracks(*waiting.pop())
+            flight.odometry.add_tracks(*waiting.pop()[:3])
         if number % 10 == 0 and (estimate := flight.odometry.estimate()):
             flight.estimates.append(estimate)
     return flight

@@ -39,7 +39,7 @@ def test_with_white_noise_it_equals_the_smart_factors(monkeypatch, seed):
         graph.add(factor)
     hessian, descent = graph.linearize(values).hessian()
 
-    ours = reprojection.Reprojection(points, seen).linearise(np.array([pose.matrix() for pose in poses]), 0.3)
+    ours = reprojection.Reprojection(points, 1.0 * seen).linearise(np.array([pose.matrix() for pose in poses]), 0.3)
     np.testing.assert_allclose(ours.hessian, hessian, atol=0.005 * hessian.max())
     np.testing.assert_allclose(ours.gradient, -descent, atol=0.02 * np.abs(descent).max())
     assert ours.inliers.all()

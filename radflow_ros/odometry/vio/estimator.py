@@ -6,7 +6,6 @@ import logging
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
 
 from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.odometry.calibration import ImuCalibration
@@ -53,9 +52,7 @@ class Odometry:
             return "no IMU sample has come"
         if abs(self._tracks_lag) > self._patience:
             side = "behind" if self._tracks_lag > 0 else "ahead of"
-            return (
-                f"the tracks are {abs(self._tracks_lag):.1f} s {side} the IMU: both must be on one clock, and on time"
-            )
+            return f"the tracks are {abs(self._tracks_lag):.1f} s {side} the IMU: both must be on one clock, and prompt"
         return self._failure
 
     def add_imu(self, sample: ImuSample) -> bool:
@@ -90,12 +87,7 @@ class Odometry:
 
     def estimate(self) -> Estimate | None:
         """At the newest IMU sample, or None while it is starting."""
-        if not isinstance(self._stage, Run):
-            return None
-        estimate = self._stage.estimate()
-        if not self._origin.is_known:
-            estimate = replace(estimate, pose_covariance=estimate.pose_covariance + self._origin.doubt(estimate))
-        return estimate
+        return self._origin.widened(self._stage.estimate()) if isinstance(self._stage, Run) else None
 
     def finish(self) -> None:
         """For the end of a recording: gives `smoothed` its last poses."""
@@ -126,15 +118,15 @@ class Odometry:
             return
         self._stage.add(frame)
         if isinstance(start := self._stage, Start) and start.is_ready:
-            smoother = start.smoother(self.mount.T_cam_imu, self._origin.position, self._origin.yaw)
+            smoother = start.smoother(self.mount.T_cam_imu, self._origin)
             self._stage = Run(imu, start, smoother, self._smoothed)
-            self._origin = self._origin.resumed(frame.t_ns)
+            self._origin = self._origin.resumed(start.oldest_ns)
 
     def _restart(self, reason: str) -> None:
-        if last := self.estimate():
-            self._warn(
-                f"restarting at {last.t_ns / NS_PER_S:.2f} s: {self.obstacle if reason == NO_TRACKS else reason}"
-            )
+        if isinstance(self._stage, Run):
+            last = self._origin.widened(self._stage.keyframe_estimate())
+            cause = self.obstacle if reason == NO_TRACKS else reason
+            self._warn(f"restarting at {last.t_ns / NS_PER_S:.2f} s: {cause}")
             self.restarts += 1
             self._origin = Origin.at(last)
         # In the dark, a steady velocity would pass for rest. So a camera last seen moving must show tracks to start.

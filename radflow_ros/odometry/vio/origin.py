@@ -1,4 +1,4 @@
-"""Where a run begins. After a restart that is the last pose, so that the odometry's frame has no jump."""
+"""Where a run begins. After a restart that is the last pose, with a covariance for the time in between."""
 
 from __future__ import annotations
 
@@ -29,21 +29,24 @@ class Origin:
         return cls(last.position, yaw, variances[:3].max(), variances[5], last.t_ns, float(np.linalg.norm(last.linear)))
 
     @property
-    def is_known(self) -> bool:
+    def is_first(self) -> bool:
         return self.lost_ns is None
 
     def resumed(self, t_ns: int) -> Origin:
         """For a run that begins at `t_ns`. How the camera moved since the last one was lost is unknown."""
         if self.lost_ns is None:
             return self
-        seconds = abs(t_ns - self.lost_ns) / NS_PER_S + TUNING.patience
+        seconds = abs(t_ns - self.lost_ns) / NS_PER_S
         travel, turn = (self.speed + TUNING.unseen_speed) * seconds, min(TUNING.unseen_turn * seconds, np.pi)
         return replace(
             self, position_variance=self.position_variance + travel**2, yaw_variance=self.yaw_variance + turn**2
         )
 
-    def doubt(self, estimate: Estimate) -> Array:
-        """What the origin's own error adds to that pose's covariance."""
+    def widened(self, estimate: Estimate) -> Estimate:
+        """With the origin's own error in the pose's covariance."""
+        if self.is_first:
+            return estimate
         x, y, _ = estimate.position - self.position
         by_yaw = np.array([-y, x, 0, 0, 0, 1])
-        return np.diag([self.position_variance] * 3 + [0] * 3) + self.yaw_variance * np.outer(by_yaw, by_yaw)
+        own = np.diag([self.position_variance] * 3 + [0] * 3) + self.yaw_variance * np.outer(by_yaw, by_yaw)
+        return replace(estimate, pose_covariance=estimate.pose_covariance + own)

@@ -27,7 +27,7 @@ class Run:
         self.frame = start.frame  # the newest keyframe's
         self._supported_ns = start.supported_ns  # when tracks or rest last bore out the estimate
         self._optimise(TUNING.start_iterations)
-        if self._tracks_fault() == MISFIT:
+        if (smoother.weights @ smoother.inliers).sum() < TUNING.start_inliers * smoother.weights.sum():
             raise LostError(MISFIT)
         if not (start.has_rested or self._has_scale()):
             raise LostError(NO_SCALE)
@@ -60,6 +60,10 @@ class Run:
             reckoning.add(step)
         return reckoning.estimate(self._covariance, newest.gyro, self._imu.rate)
 
+    def keyframe_estimate(self) -> Estimate:
+        """At the newest keyframe that was optimised with success."""
+        return Preintegration(self._reckoning.start, []).estimate(self._covariance, self._imu.newest.gyro, 0)
+
     def finish(self) -> None:
         """Gives out the smoothed poses that are still in the window, as far as tracks or rest bore them out."""
         times = [self._smoother.state(index).t_ns for index in range(len(self._smoother))]
@@ -80,10 +84,10 @@ class Run:
         self._reckoning = Preintegration(state, self._imu.steps(state.t_ns, self._imu.newest.t_ns))
 
     def _tracks_fault(self) -> str | None:
-        weights, inliers = self._smoother.newest_weights, self._smoother.newest_inliers
-        if len(weights) >= TUNING.least_tracks and weights @ inliers < TUNING.least_inliers * weights.sum():
-            return MISFIT
-        return NO_TRACKS if inliers.sum() < TUNING.least_tracks else None
+        weights, inliers = self._smoother.weights[-1], self._smoother.inliers
+        if np.count_nonzero(weights) < TUNING.least_tracks:
+            return NO_TRACKS
+        return MISFIT if weights @ inliers < TUNING.least_inliers * weights.sum() else None
 
     def _has_scale(self) -> bool:
         """Only a changing acceleration shows scale. Without one, the fit shrinks the scene and looks sure of it."""

@@ -5,7 +5,7 @@ Each keyframe has the IMU's pose X, velocity V and biases B, and the camera's po
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import gtsam
@@ -23,7 +23,7 @@ from radflow_ros.odometry.vio.tuning import TUNING
 class _Keyframe:
     number: int
     frame: Frame  # without the points that the marginal prior already holds
-    factors: list[gtsam.NonlinearFactor] = field(default_factory=list)  # those in which it is the oldest keyframe
+    factors: list[gtsam.NonlinearFactor]  # all those in which it is the oldest keyframe
 
     @property
     def keys(self) -> list[int]:
@@ -37,8 +37,8 @@ class Smoother:
         self._values = gtsam.Values()
         self._keyframes: list[_Keyframe] = []
         self.inverse_depth = 1 / TUNING.first_depth  # the landmarks' median
-        self.newest_weights = np.zeros(0)  # of the newest keyframe's tracks, at the last optimisation,
-        self.newest_inliers = np.zeros(0, bool)  # and which of them fit
+        self.weights = np.zeros((1, 0))  # (keyframes, tracks) at the last optimisation; 0 where unseen
+        self.inliers = np.zeros(0, bool)  # (tracks,) those that fit then
         self._append(first, frame)
         self._newest_frame = frame
         self._keyframes[0].factors += [
@@ -68,9 +68,9 @@ class Smoother:
         self._append(guess, frame.only(~(is_frozen | at_rest)))
         self._newest_frame = frame
 
-    def anchor(self) -> None:
-        """Fixes the newest keyframe's position and heading, which nothing can measure."""
-        keyframe, pose = self._keyframes[-1], self.state(-1).pose
+    def anchor(self, index: int) -> None:
+        """Fixes that keyframe's position and heading, which nothing can measure."""
+        keyframe, pose = self._keyframes[index], self.state(index).pose
         up = pose.rotation().unrotate(np.array([0, 0, 1.0]))
         covariance = np.eye(6) * 1e-8
         covariance[:3, :3] += TUNING.first_tilt**2 * (np.eye(3) - np.outer(up, up))
@@ -80,16 +80,15 @@ class Smoother:
     def optimise(self, iterations: int) -> Array:
         """Gauss-Newton steps. Returns the newest state's covariance."""
         graph = _graph([factor for keyframe in self._keyframes for factor in keyframe.factors])
-        _, points, weights = track_table([keyframe.frame for keyframe in self._keyframes])
-        tracks, alive = Reprojection(points, weights) if weights.size else None, weights[-1] > 0
-        self.newest_weights, self.newest_inliers = weights[-1, alive], np.zeros(0, bool)
+        ids, points, self.weights = track_table([keyframe.frame for keyframe in self._keyframes])
+        tracks, self.inliers = Reprojection(points, self.weights) if len(ids) else None, np.zeros(0, bool)
         for _ in range(iterations):
             linear = graph.linearize(self._values)
             if tracks:
                 visual = tracks.linearise(self._cameras(), self.inverse_depth)
                 linear.push_back(self._as_factor(visual))
                 self.inverse_depth = max(visual.inverse_depth, 1 / TUNING.largest_depth)
-                self.newest_inliers = visual.inliers[alive]
+                self.inliers = visual.inliers
             self._values = self._values.retract(linear.optimize())
         keys = self._keyframes[-1].keys[:3]
         information = linear.marginal(keys).hessian(gtsam.Ordering(keys))[0]
@@ -118,15 +117,13 @@ class Smoother:
         number = self._keyframes[-1].number + 1 if self._keyframes else 0
         # The tracks of one frame share an error, because they share a window of events. A loose mount models that.
         noise = _sigmas(TUNING.frame_turn, TUNING.frame_shift)
-        keyframe = _Keyframe(
-            number, frame, [gtsam.BetweenFactorPose3(X(number), C(number), self._camera_in_imu, noise)]
-        )
+        mount = gtsam.BetweenFactorPose3(X(number), C(number), self._camera_in_imu, noise)
         camera = state.pose.compose(self._camera_in_imu)
         self._values.insert(X(number), state.pose)
         self._values.insert(V(number), state.velocity)
         self._values.insert(B(number), state.bias)
         self._values.insert(C(number), camera)
-        self._keyframes.append(keyframe)
+        self._keyframes.append(_Keyframe(number, frame, [mount]))
 
     def _cameras(self) -> Array:
         return np.array([self._values.atPose3(C(keyframe.number)).matrix() for keyframe in self._keyframes])

@@ -13,6 +13,7 @@ from radflow_ros.odometry.vio.frame import Frame
 from radflow_ros.odometry.vio.imu import GRAVITY, ImuBuffer, readings
 from radflow_ros.odometry.vio.inertial import Preintegration, State
 from radflow_ros.odometry.vio.lost import MISFIT, LostError
+from radflow_ros.odometry.vio.origin import Origin
 from radflow_ros.odometry.vio.rest import RestDetector
 from radflow_ros.odometry.vio.smoother import Smoother
 from radflow_ros.odometry.vio.tuning import TUNING
@@ -58,22 +59,24 @@ class Start:
         elif not self._tracked_ns or frame.t_ns - self.supported_ns > TUNING.blind_seconds * NS_PER_S:
             self._begin_at(frame)
 
-    def smoother(self, t_cam_imu: Array, position: Array, yaw: float) -> Smoother:
+    def smoother(self, t_cam_imu: Array, origin: Origin) -> Smoother:
         """The guess is that the camera only turned, and that the mean force was gravity's."""
-        first = self._frames[0]
-        still = State(first.t_ns, gtsam.Pose3(), np.zeros(3), gtsam.imuBias.ConstantBias())
-        whole = Preintegration(still, self._imu.steps(first.t_ns, self.frame.t_ns)).measurements
-        x, y, z = whole.deltaRij().unrotate(whole.deltaVij())
-        if not 0.5 < math.hypot(x, y, z) / whole.deltaTij() / np.linalg.norm(GRAVITY) < 1.5:
+        still = State(self.oldest_ns, gtsam.Pose3(), np.zeros(3), gtsam.imuBias.ConstantBias())
+        whole = Preintegration(still, self._imu.steps(self.oldest_ns, self.frame.t_ns)).measurements
+        if not 0.5 < np.linalg.norm(whole.deltaVij()) / np.linalg.norm(GRAVITY * whole.deltaTij()) < 1.5:
             raise LostError(MISFIT)
-        last = gtsam.Rot3.Ypr(yaw, math.atan2(-x, math.hypot(y, z)), math.atan2(y, z))
-        state = still._replace(pose=gtsam.Pose3(last.compose(whole.deltaRij().inverse()), position))
-        smoother = Smoother(state, first, t_cam_imu)
+        # The first run's origin is where its first pose is published. A later run goes on from where the last ended.
+        anchor, turn = (-1, whole.deltaRij()) if origin.is_first else (0, gtsam.Rot3())
+        x, y, z = turn.unrotate(whole.deltaVij())
+        level = gtsam.Rot3.Ypr(origin.yaw, math.atan2(-x, math.hypot(y, z)), math.atan2(y, z))
+        state = still._replace(pose=gtsam.Pose3(level.compose(turn.inverse()), origin.position))
+        smoother = Smoother(state, self._frames[0], t_cam_imu)
         for frame, at_rest in zip(self._frames[1:], self._at_rest[1:], strict=True):
             motion = Preintegration(state, self._imu.steps(state.t_ns, frame.t_ns))
-            state = still._replace(t_ns=frame.t_ns, pose=gtsam.Pose3(motion.predict().pose.rotation(), position))
+            pose = gtsam.Pose3(motion.predict().pose.rotation(), origin.position)
+            state = still._replace(t_ns=frame.t_ns, pose=pose)
             smoother.add(motion, state, frame, at_rest)
-        smoother.anchor()
+        smoother.anchor(anchor)
         return smoother
 
     def _begin_at(self, first: Frame) -> None:

@@ -48,6 +48,7 @@ class Tuning:
     start_seconds: float = 1.65  # Waiting for more data gives a better first scale.
     tracked_seconds: float = 1.0  # of that time must have tracks, unless some of it is at rest
     start_iterations: int = 25  # from a guess with no translation. Each later keyframe takes one.
+    start_inliers: float = 0.5  # the share of all points' weight that must then fit
     first_tilt: float = 0.5  # standard deviations of that guess
     first_speed: float = 10.0
     least_excitation: float = 0.05  # m/s² by which the acceleration must vary. Noise alone gives 0.02.
@@ -65,8 +66,8 @@ class Tuning:
     # Restarting
     imu_gap: float = 0.05  # Interpolating fast motion over more costs milliradians.
     blind_seconds: float = 2.0  # of dead reckoning, in which the error grows to centimetres
-    least_tracks: int = 15  # inliers, in the newest keyframe
-    least_inliers: float = 0.4  # as a share of its tracks' weight
+    least_tracks: int = 15  # in the newest keyframe
+    least_inliers: float = 0.4  # the share of their weight that must fit
     largest_bias: float = 5.0  # standard deviations
     unseen_speed: float = 1.0  # What the camera may have done while it was lost, on top of its last speed.
     unseen_turn: float = 1.0

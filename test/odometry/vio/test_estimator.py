@@ -123,7 +123,7 @@ def test_a_fault_ends_in_one_restart_from_the_last_pose_with_a_wide_covariance(i
     assert cause in warning
     assert is_honest(flight, HAND)
     assert flight.seconds[-1] > 6.9
-    assert flight.errors(HAND)[0][-1] < 0.5  # what the camera travels while it is lost
+    assert flight.errors(HAND)[0][-1] < 0.8  # It is lost for up to 0.8 s, at under 1 m/s.
     assert flight.estimates[-1].pose_covariance[0, 0] > 0.3**2
 
 

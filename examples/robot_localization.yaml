@@ -1,6 +1,9 @@
 # Fuses the camera's angular velocity:
 #   ros2 run robot_localization ekf_node --ros-args --params-file robot_localization.yaml
-# TF must lead from base_link to the frame of the twist, which is optical: x right, y down, z forward.
+# TF must lead from base_link to the twist's frame, which is optical: x right, y down, z forward. For a camera that
+# looks ahead, and whose driver names no frame:
+#   ros2 run tf2_ros static_transform_publisher --frame-id base_link --child-frame-id event_camera_optical_frame \
+#       --roll -1.5708 --yaw -1.5708
 ekf_filter_node:
   ros__parameters:
     frequency: 60.0

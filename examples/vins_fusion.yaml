@@ -13,7 +13,9 @@ cam0_calib: "vins_camera.yaml"
 image_width: 346
 image_height: 260
 
-estimate_extrinsic: 1          # Refine this first guess.
+# This first guess suits rpg_dvs_ros, which turns the IMU's axes into the camera's. libcaer_driver and dv-ros2 do not.
+# With a real calibration, set estimate_extrinsic and estimate_td to 0: VINS is then more accurate.
+estimate_extrinsic: 1
 body_T_cam0: !!opencv-matrix
    rows: 4
    cols: 4

@@ -69,7 +69,7 @@ def median(values: Array) -> float:
 
 @shared_kernel
 def solve_in_place(normal: Array, values: Array) -> None:
-    """Solves normal equations, given by their lower triangle. In a kernel, `np.linalg.solve` would need SciPy."""
+    """Solves normal equations, given by their lower triangle. `np.linalg.solve` would take 4 s longer to compile."""
     size = len(values)
     for a in range(size):
         normal[a, a] = normal[a, a] * (1 + 1e-9) + 1e-12

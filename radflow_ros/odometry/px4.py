@@ -16,11 +16,13 @@ from radflow_ros.odometry.rest import RestDetector
 from radflow_ros.odometry.samples import CELLS, FEWEST, Sampler, Samples
 
 HOVER_QUALITY = 50  # There is no flow, and the ground has a texture that would show any.
+# The ground fills the view, so flow in only part of it may be a passing object's. Between these shares, that doubt fades.
+_OBJECT_COVER = (0.4, 0.85)
 # In rad/s:
 _HOVER_LIMIT = 0.1  # The event rate must show that the image is slower than this.
 _BEFORE_HOVER = 0.25  # An aircraft cannot stop at once, so events that cease from faster motion mean a fault.
 _HALF_QUALITY_ERROR = 0.15
-_WORST_ERROR = 0.5  # PX4 by default expects this much at quality 1. Flow that may be worse gets quality 0.
+_WORST_ERROR = 0.5  # PX4 expects about this much at the lowest quality. Flow that may be worse gets quality 0.
 _UNEVEN = (
     10.0  # Flow that level ground does not explain, such as that of falling snow, counts this many times as error.
 )
@@ -69,7 +71,8 @@ class FlowIntegrator:
         (wx, wy, _, vx, vy, _), residuals, weights = robust_fit(samples.design, samples.flow, samples.sigma)
         rate, used = np.array([-wy - vx, wx - vy]), weights > 0
         measured = (np.maximum(residuals, 1) * samples.sigma)[used].mean() * math.sqrt(CELLS / used.sum())
-        foreign = self._sampler.foreign_share(samples.points[used]) * max(math.hypot(*rate), samples.speed)
+        may_be_object = np.interp(self._sampler.cover(samples.points[used]), _OBJECT_COVER, (1, 0))
+        foreign = may_be_object * max(math.hypot(*rate), samples.speed)
         if math.hypot(measured, foreign) > _WORST_ERROR:
             return None, 0
         # Uneven ground only lowers the quality, since an aircraft over bushes still needs its flow.

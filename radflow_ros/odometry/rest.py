@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from radflow_ros.events.batch import NS_PER_S, Events
+from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.odometry.camera import Camera
 from radflow_ros.odometry.samples import CELLS, FEWEST, Samples
@@ -18,7 +18,9 @@ from radflow_ros.odometry.samples import CELLS, FEWEST, Samples
 _GRID = (
     7  # cells along each side. Rates are those of the median cell, which an object in part of the view leaves alone.
 )
-_SPAN_NS = 30_000_000  # Events are counted over this time.
+_SPAN_NS = 30_000_000  # Events are counted over this time,
+_NEWEST_NS = 8_000_000  # and over this one too, so that the limit keeps up with a sudden start.
+_LEAST_RATE = NS_PER_S / _SPAN_NS
 _MOST_EVENTS = 4000  # A sample of this many is enough.
 _MEMORY = 0.03  # rad. The texture is averaged over this much of the latest motion.
 _UNKNOWN_SPEED = 1.0  # rad/s, for a camera of which nothing is known
@@ -45,40 +47,40 @@ class RestDetector:
         step_ns, self._t_ns = 0 if self._t_ns is None else result.t_ns - self._t_ns, result.t_ns
         if step_ns <= 0:
             self._sums, self._noise = np.zeros(3), math.inf
-        span_ns, events = min(result.window_ns, _SPAN_NS), result.window_events
-        events = events[int(events.t.searchsorted(result.t_ns - span_ns, "right")) :]
-        count, span = self._median_count(events), span_ns / NS_PER_S
-        rate = (count + 1) / span  # A count of 0 only shows that the rate is low.
-        was_resting = math.isfinite(self._noise)
-        if len(samples) >= FEWEST and not (was_resting and samples.speed > _FOREIGN_FLOW * self._limit(rate)):
-            speed, seconds = samples.speed, min(step_ns or _SPAN_NS, _SPAN_NS) / NS_PER_S
-            is_textured = len(samples) > CELLS / 2  # Otherwise the median cell has only noise.
-            self._sums *= math.exp(-speed * seconds / _MEMORY)
-            self._sums += seconds * np.array([count / span * is_textured, 1, speed])
-            self.last_speed, self._noise = speed, math.inf
+        rate, on_share = self._event_rate(result, _SPAN_NS)
+        is_textured = len(samples) > CELLS / 2  # Otherwise the median cell has only noise.
+        may_rest = math.isfinite(self._noise) and not is_textured
+        if len(samples) >= FEWEST and not (may_rest and samples.speed > _FOREIGN_FLOW * self._limit(rate)):
+            seconds = min(step_ns or _SPAN_NS, _SPAN_NS) / NS_PER_S
+            self._sums *= math.exp(-samples.speed * seconds / _MEMORY)
+            self._sums += seconds * np.array([rate * is_textured, 1, samples.speed])
+            self.last_speed, self._noise = samples.speed, math.inf
             return None
-        is_busy = count / span > _NOISE_RATE * math.prod(self._size) / _GRID**2
-        if is_busy and not 1 - _ONE_POLARITY < events.p.mean() < _ONE_POLARITY:
+        is_busy = rate - _LEAST_RATE > _NOISE_RATE * math.prod(self._size) / _GRID**2
+        if is_busy and max(on_share, 1 - on_share) > _ONE_POLARITY:
             self._sums[0] = 0  # The texture may now be too dark to see.
-        return self._without_flow(rate)
+        self._noise = min(self._noise, rate)
+        return self._without_flow(max(rate, self._event_rate(result, _NEWEST_NS)[0]))
 
     def idle(self) -> float | None:
         """The limit for a camera that is known to run, but has sent no event since the last estimate."""
-        return self._without_flow(NS_PER_S / _SPAN_NS)
+        self._noise = min(self._noise, _LEAST_RATE)
+        return self._without_flow(_LEAST_RATE)
 
     def _without_flow(self, rate: float) -> float | None:
-        if not self._sums.any():
-            return None
-        self._noise = min(self._noise, rate)
-        return self._limit(rate)
+        return min(self._limit(rate), math.hypot(self.last_speed, _UNKNOWN_SPEED)) if self._sums.any() else None
 
     def _limit(self, rate: float) -> float:
         events, seconds, radians = self._sums
-        texture = (events - self._noise * seconds) / radians  # events a radian
-        unknown = math.hypot(self.last_speed, _UNKNOWN_SPEED)
-        return min(rate / texture, unknown) if texture > 0 else unknown
+        signal = events - self._noise * seconds
+        return rate * radians / signal if signal > 0 else math.inf
 
-    def _median_count(self, events: Events) -> float:
-        step, (width, height) = 1 + len(events) // _MOST_EVENTS, self._size
-        column, row = events.x[::step].astype(int) * _GRID // width, events.y[::step].astype(int) * _GRID // height
-        return step * float(np.sort(np.bincount(row * _GRID + column, minlength=_GRID**2))[_GRID**2 // 2])
+    def _event_rate(self, result: FlowResult, span_ns: int) -> tuple[float, float]:
+        """Of the newest events: the median cell's events a second, and the share of all that are ON."""
+        span_ns, events, (width, height) = min(span_ns, result.window_ns), result.window_events, self._size
+        first = int(events.t.searchsorted(result.t_ns - span_ns, "right"))
+        step = 1 + (len(events) - first) // _MOST_EVENTS
+        x, y, p = (column[first::step].astype(int) for column in (events.x, events.y, events.p))
+        count = np.sort(np.bincount(y * _GRID // height * _GRID + x * _GRID // width, minlength=_GRID**2))[_GRID**2 // 2]
+        # A count of 0 only shows that the rate is low, so one event is added.
+        return float((count * step + 1) * result.thinning * NS_PER_S / span_ns), float(p.sum() / max(len(p), 1))

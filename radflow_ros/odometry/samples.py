@@ -19,7 +19,6 @@ FEWEST = 12  # samples, for a fit
 _INDEPENDENT = 7  # Neighbouring vectors share their errors: a full image is worth about this many of them.
 _NODES = 5  # along a cell's side
 _MOST_EVENTS = 4000  # More would not change the choice of nodes.
-_OBJECT_COVER = (0.25, 0.6)  # the share of the image that a moving object often covers, and hardly ever
 _WIDEST = 3.0  # normalised radius, about 72°
 
 
@@ -77,9 +76,9 @@ class Sampler:
         flow = np.einsum("nij,nj->ni", self._jacobian[nodes], flow[kept].astype(float))
         return Samples(self._points[nodes], flow, (sigma[kept] + 1e-3) * self._pixel_size[nodes], self._design[nodes])
 
-    def foreign_share(self, points: Array) -> float:
-        """Flow at only these points may be that of an object before a camera at rest: 1 if so, and 0 if it cannot."""
-        return float(np.interp(_spread(points) / self._image_spread, _OBJECT_COVER, (1, 0)))
+    def cover(self, points: Array) -> float:
+        """About the share of the image over which these normalised points are spread."""
+        return _spread(points) / self._image_spread
 
     def _busiest_nodes(self, events: Events) -> NDArray[np.intp]:
         step = 1 + len(events) // _MOST_EVENTS

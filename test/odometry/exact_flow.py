@@ -31,6 +31,7 @@ class ExactResult:
 
     def __init__(self, camera, omega=(0, 0, 0), velocity=(0, 0, 0), depth=level, t_ns=10**9, count=3000, region=1.0):
         self.size, self.t_ns, self.window_ns, self.restarted = camera.size, t_ns, 50_000_000, False
+        self.thinning = 1
         x, y = (np.random.default_rng(0).uniform(0, region, (count, 2)) * np.subtract(camera.size, 1)).T
         self.events = self.window_events = Events.of(np.full(count, t_ns), x, y, np.ones(count))
         self.camera, self.omega, self.velocity, self.depth, self.valid = camera, omega, velocity, depth, True

@@ -52,10 +52,15 @@ def slowing(time):
     return 100 * (min(time, 0.2) + braked - braked**2 / 0.6)
 
 
-@pytest.mark.parametrize("name", ["lone_edge", "stripes", "fan", "vibration", "moving_object", "snow", "roi"])
-def test_the_covariance_covers_false_rotation(outputs, name):
-    assert len(outputs(name).times) > 25
-    assert np.mean(outputs(name).sigmas_off > 3) <= 0.05
+@pytest.mark.parametrize(
+    "scene",
+    [("lone_edge",), ("stripes",), ("fan",), ("vibration",), ("moving_object",), ("snow",), ("vibration", 12, 3, 150, 0.5)],
+    ids=str,
+)
+def test_the_covariance_covers_false_rotation(outputs, scene):
+    """The last scene loses its flow at each turn, in windows that are thinned."""
+    assert len(outputs(*scene).times) > 25
+    assert np.mean(outputs(*scene).sigmas_off > 3) <= 0.05
 
 
 @pytest.mark.parametrize(("name", "best"), [("moving_object", 0), ("fan", 0), ("stripes", 0), ("snow", 95)])

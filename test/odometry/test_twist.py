@@ -76,6 +76,15 @@ def test_a_silent_camera_is_at_rest_only_if_it_saw_texture_before():
     assert deviations(estimator.idle())[3:].min() >= 1
 
 
+@pytest.mark.parametrize("region", [1, 0.5])
+def test_a_jolt_ends_a_rest(region):
+    estimator = TwistEstimator(FISHEYE)
+    estimator.estimate(ExactResult(FISHEYE, (0, 0.2, 0), region=region))
+    estimator.idle()
+    jolt = ExactResult(FISHEYE, (0, 8, 0), t_ns=2 * 10**9, region=region)
+    assert estimator.estimate(jolt).angular == pytest.approx((0, 8, 0), abs=0.05)
+
+
 def test_another_sensors_flow_is_refused():
     with pytest.raises(RadflowError, match="346x260"):
         ESTIMATORS[BARREL].estimate(ExactResult(FISHEYE))

@@ -23,6 +23,9 @@ _UNEXPLAINED = (
     0.025,
 )  # Without it they are large against both sigma and the speed: the product of the two ratios.
 _PLANE = 1.4  # The view is a plane if that leaves residuals at most this many times those of unknown depths.
+# Flow in only part of the image may be that of an object before a still camera. Between these shares, that doubt fades.
+_OBJECT_COVER = (0.25, 0.6)
+_LEAK = 0.15  # The network smooths over depth edges, so about this share of a translation's flow is taken for rotation.
 _COMMON_ERROR = 0.03  # The share of the flow by which all vectors may be wrong together.
 _LEAST_DEVIATION = 0.005  # rad/s. Motion of less than a pixel fires no event.
 
@@ -74,8 +77,8 @@ class TwistEstimator:
 
         # The sigma of the surest vectors is mostly a missed acceleration, which all vectors share.
         common = (_COMMON_ERROR * samples.speed) ** 2 + 1 / np.mean(samples.sigma**-2) + _LEAST_DEVIATION**2
-        foreign = self._sampler.foreign_share(samples.points[alone.weights > 0])
-        doubts = np.array([general.mean - angular, foreign * angular])
+        foreign = np.interp(self._sampler.cover(samples.points[alone.weights > 0]), _OBJECT_COVER, (1, 0))
+        doubts = np.array([general.mean - angular, _LEAK * (alone.parameters - angular), foreign * angular])
         covariance = UNKNOWN_VARIANCE * np.eye(6)
         covariance[3:, 3:] = general.covariance + doubts.T @ doubts + common * np.eye(3)
         if not distance:

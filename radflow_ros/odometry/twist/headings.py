@@ -18,8 +18,9 @@ from radflow_ros.odometry.least_squares import LEAST_DEVIATION, RobustFit, solve
 from radflow_ros.odometry.samples import Samples
 
 F = np.float32
-_OUTLIER = 2.5  # in deviations
+_OUTLIER = 4.0  # in deviations
 _APART = math.cos(0.5)  # A plane gives two headings that fit equally well, so one at least this far off is refined too.
+_MIDDLE_WEIGHT = 0.6  # A sample's weight is this plus its normalised radius.
 _DISTANCES = (0.2, 0.08, 0.03)  # rad, from the best heading so far to the next ones tried
 
 
@@ -43,7 +44,9 @@ class Rotation(NamedTuple):
 def rotation_with_translation(samples: Samples, guess: RobustFit) -> Rotation:
     """`guess` is the fit without translation."""
     leftover = samples.flow - samples.design[:, :, :3] @ guess.parameters
-    columns = np.array([*samples.points.T, *leftover.T, 1 / samples.sigma], F)
+    # The edge of the view tells rotation from translation best, and the many samples in the middle share their errors.
+    emphasis = _MIDDLE_WEIGHT + np.hypot(*samples.points.T)
+    columns = np.array([*samples.points.T, *leftover.T, emphasis / emphasis.mean() / samples.sigma], F)
     share, deviation = samples.independent / len(samples), guess.deviation
     # Where a narrow view cannot tell them apart, rotation and translation are equally likely causes of the flow.
     prior_mean = -guess.parameters / 2

@@ -16,16 +16,14 @@ from radflow_ros.odometry.rest import RestDetector
 from radflow_ros.odometry.samples import CELLS, FEWEST, Sampler, Samples
 
 HOVER_QUALITY = 50  # There is no flow, and the ground has a texture that would show any.
-# The ground fills the view, so flow in only part of it may be a passing object's. Between these shares, that doubt fades.
+# The ground fills the view, so flow in only part of it may be an object's. Between these shares, that doubt fades.
 _OBJECT_COVER = (0.4, 0.85)
+_UNEVEN = 10.0  # Flow that level ground does not explain, as of falling snow, counts this many times as error.
 # In rad/s:
 _HOVER_LIMIT = 0.1  # The event rate must show that the image is slower than this.
 _BEFORE_HOVER = 0.25  # An aircraft cannot stop at once, so events that cease from faster motion mean a fault.
 _HALF_QUALITY_ERROR = 0.15
 _WORST_ERROR = 0.5  # PX4 expects about this much at the lowest quality. Flow that may be worse gets quality 0.
-_UNEVEN = (
-    10.0  # Flow that level ground does not explain, such as that of falling snow, counts this many times as error.
-)
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,8 @@ class RestDetector:
         first = int(events.t.searchsorted(result.t_ns - span_ns, "right"))
         step = 1 + (len(events) - first) // _MOST_EVENTS
         x, y, p = (column[first::step].astype(int) for column in (events.x, events.y, events.p))
-        count = np.sort(np.bincount(y * _GRID // height * _GRID + x * _GRID // width, minlength=_GRID**2))[_GRID**2 // 2]
+        count = np.sort(np.bincount(y * _GRID // height * _GRID + x * _GRID // width, minlength=_GRID**2))[
+            _GRID**2 // 2
+        ]
         # A count of 0 only shows that the rate is low, so one event is added.
         return float((count * step + 1) * result.thinning * NS_PER_S / span_ns), float(p.sum() / max(len(p), 1))

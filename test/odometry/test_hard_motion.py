@@ -54,7 +54,15 @@ def slowing(time):
 
 @pytest.mark.parametrize(
     "scene",
-    [("lone_edge",), ("stripes",), ("fan",), ("vibration",), ("moving_object",), ("snow",), ("vibration", 12, 3, 150, 0.5)],
+    [
+        ("lone_edge",),
+        ("stripes",),
+        ("fan",),
+        ("vibration",),
+        ("moving_object",),
+        ("snow",),
+        ("vibration", 12, 3, 150, 0.5),
+    ],
     ids=str,
 )
 def test_the_covariance_covers_false_rotation(outputs, scene):

@@ -18,6 +18,7 @@ from radflow_ros.odometry.tracking import patches
 from radflow_ros.odometry.tracking.sharp_image import Sharpener, SharpImage
 
 DEFAULT_RATE = 15.0  # Hz. VINS cannot take the flow's own rate.
+LONGEST_PAUSE = 10.0  # seconds
 MAX_TRACKS = 150
 _IDS = 2**23  # Ids travel as float32, and ESVIO doubles them.
 
@@ -66,7 +67,7 @@ class Tracker:
     longer one counts as a jump of time. Both may be changed at any time.
     """
 
-    def __init__(self, camera: Camera, rate: float = DEFAULT_RATE, longest_pause: float = 10.0) -> None:
+    def __init__(self, camera: Camera, rate: float = DEFAULT_RATE, longest_pause: float = LONGEST_PAUSE) -> None:
         if not 0 < rate < math.inf:
             raise RadflowError(f"the tracks' rate must be a positive number of Hz, not {rate}")
         self.rate, self.longest_pause = rate, longest_pause

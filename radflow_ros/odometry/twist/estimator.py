@@ -18,7 +18,8 @@ from radflow_ros.odometry.twist.surface import linear_velocity, rotation_over_pl
 UNKNOWN_VARIANCE = 1e6  # (m/s)². Never zero, which a filter would trust completely.
 # Evidence of translation. It begins to count at the first value of each pair, and counts fully from the second.
 _BETTER = (1.7, 2.7)  # Allowing for it makes the residuals this many times smaller.
-_UNEXPLAINED = (0.01, 0.025)  # The residual without it, in sigmas, times the same as a share of the speed.
+# Rotation alone leaves this share of the flow, times the samples' mean normalised radius: a narrow view needs more.
+_UNEXPLAINED = (0.012, 0.022)
 _PLANE = 1.4  # The view is a plane if that leaves residuals at most this many times those of unknown depths.
 # Flow in only part of the image may be that of an object before a still camera. Between these shares, that doubt fades.
 _OBJECT_COVER = (0.25, 0.6)
@@ -64,8 +65,8 @@ class TwistEstimator:
         general = rotation_with_translation(samples, alone)
         # Allowing for translation magnifies the flow's errors. So the value does so only on evidence, while the
         # covariance always does.
-        parallax = median(alone.residuals * samples.sigma)
-        unexplained = alone.deviation * parallax / samples.speed
+        parallax, radius = median(alone.residuals * samples.sigma), np.hypot(*samples.points.T).mean()
+        unexplained = parallax / samples.speed * radius
         better = alone.deviation / general.deviation
         share = min(np.interp(better, _BETTER, (0, 1)), np.interp(unexplained, _UNEXPLAINED, (0, 1)))
         angular = alone.parameters + share * (general.mean - alone.parameters)
@@ -76,7 +77,7 @@ class TwistEstimator:
 
         # The sigma of the surest vectors is mostly a missed acceleration, which all vectors share.
         common = (_COMMON_ERROR * samples.speed) ** 2 + 1 / np.mean(samples.sigma**-2)
-        common += (_LEAK * parallax / np.hypot(*samples.points.T).mean()) ** 2 + _LEAST_DEVIATION**2
+        common += (_LEAK * parallax / radius) ** 2 + _LEAST_DEVIATION**2
         foreign = np.interp(self._sampler.cover(samples.points[alone.weights > 0]), _OBJECT_COVER, (1, 0))
         doubts = np.array([general.mean - angular, foreign * angular])
         covariance = UNKNOWN_VARIANCE * np.eye(6)

@@ -23,6 +23,7 @@ from radflow_ros.ros.parameters import Parameters
 
 _WARM_UP_SIZE = (128, 96)
 _IDLE_SECONDS = 0.08  # The camera is idle after this long without events. No driver's packets are as far apart.
+_LEAST_STAMP_STEP = 1e-3  # seconds. Some drivers' stamps stand still, or count seconds as ns.
 _DELIVERY_SECONDS = 0.04  # Events this recent may still be on their way.
 
 
@@ -39,7 +40,8 @@ class Inference:
         self._adding = threading.Lock()  # Keeps `reset` from running in the middle of `add`.
         self._has_failed = False  # The estimator raised an exception, so the next packet gets a new one.
         self._received_at = 0.0  # of the last packet
-        self._newest = 0, 0.0  # the last event's time in ns, and when it was added
+        self._newest = 0, 0.0, 0  # the last event's time in ns, when it was added, and its packet's stamp
+        self._stamp_ns = 0  # of the last packet
         self._due_ns = 0  # the last event's time when the pending estimate came due
         self._can_flush = self._flushing = self._stopping = False
 
@@ -79,7 +81,8 @@ class Inference:
             estimator.settings = settings
             self._frame_id = settings.frame_id or packet.frame_id or self._default_frame_id
             if len(packet.events):
-                self._can_flush, self._newest = True, (packet.events.t.item(-1), time.monotonic())
+                self._can_flush, self._newest = True, (packet.events.t.item(-1), time.monotonic(), packet.stamp_ns)
+            self._stamp_ns = packet.stamp_ns
             estimator.add(packet.events)
 
     def wake(self, received_at: float) -> None:
@@ -139,12 +142,15 @@ class Inference:
 
     def _report_idle_camera(self) -> None:
         """A still camera gives no events, and so no estimates. Odometry and PX4 need to hear that it is still."""
-        received_at, (newest_ns, added_at) = self._received_at, self._newest
+        received_at, stamp_ns, (newest_ns, added_at, newest_stamp_ns) = self._received_at, self._stamp_ns, self._newest
         # Only empty packets show that. When packets cease, the driver may have stalled in the middle of a motion.
         is_idle = added_at and received_at - added_at >= _IDLE_SECONDS and received_at != self._reported_at
         if is_idle and self._outputs.wanted_motion_topics:
             self._reported_at = received_at
-            until_ns = newest_ns + round((received_at - added_at - _DELIVERY_SECONDS) * NS_PER_S)
+            seconds, by_stamps = received_at - added_at, (stamp_ns - newest_stamp_ns) / NS_PER_S
+            if _LEAST_STAMP_STEP < by_stamps < seconds:  # A bag is played slowly.
+                seconds = by_stamps
+            until_ns = newest_ns + round((seconds - _DELIVERY_SECONDS) * NS_PER_S)
             self._hand_over(self._outputs.idle, until_ns, self._frame_id)
 
     def _hand_over(self, job: Callable[..., None], *arguments: object) -> None:

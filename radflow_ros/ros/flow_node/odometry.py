@@ -14,7 +14,7 @@ from std_msgs.msg import Bool
 from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.flow.result import FlowResult
 from radflow_ros.odometry.camera import Camera
-from radflow_ros.odometry.tracking.tracker import Tracker
+from radflow_ros.odometry.tracking.tracker import LONGEST_PAUSE, Tracker
 from radflow_ros.odometry.twist.estimator import TwistEstimator
 from radflow_ros.ros import cdr
 from radflow_ros.ros.parameters import Parameters
@@ -22,7 +22,7 @@ from radflow_ros.ros.topics import EVERY, Topics, subscribe
 
 _RANGE_SECONDS = 0.3  # An older range gives no scale.
 _NEWEST_READING = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-_FASTEST_PLAYBACK = 4  # A pause is timed by this machine's clock, and a bag's may run this many times as fast.
+_FASTEST_PLAYBACK = 2  # A silence is timed by this machine's clock, and a bag's may run this many times as fast.
 
 
 class Odometry:
@@ -34,7 +34,8 @@ class Odometry:
         self._camera: Camera | None = None
         self._has_tracked = False  # The present subscribers have had a frame.
         self._is_new = True  # The tracker was replaced since the last frame.
-        self._estimated_ns = self._idle_ns = 0  # the last estimate's time, and how long packets went on after it
+        self._estimated_ns, self._estimated_at = 0, 0.0  # the last estimate's time, and `time.monotonic()` then
+        self._is_idle = False  # Empty packets have come since.
         self._range: tuple[float, float] = (math.nan, -math.inf)  # metres, and `time.monotonic()` when they came
         subscribe(node, Range, "~/range", self._on_range, _NEWEST_READING)
 
@@ -47,9 +48,10 @@ class Odometry:
         if camera is None:
             self._has_tracked &= self._tracks.wanted
             return
-        # Tracks wait through a silence only if packets kept coming. Otherwise the clock jumped, or the camera was away.
-        self._tracker.longest_pause = _FASTEST_PLAYBACK * self._idle_ns / NS_PER_S
-        self._estimated_ns, self._idle_ns = result.t_ns, 0
+        # A silence takes about as long on our clock, and a jump of the events' clock takes no time.
+        waited = _FASTEST_PLAYBACK * (time.monotonic() - self._estimated_at)
+        self._tracker.longest_pause = waited if self._is_idle else min(waited, LONGEST_PAUSE)
+        self._estimated_ns, self._estimated_at, self._is_idle = result.t_ns, time.monotonic(), False
         if self._twist.wanted and (twist := self._twists.estimate(result, self._distance)):
             self._twist.publish(cdr.twist(twist, result.t_ns, frame_id))
         if self._tracks.wanted:
@@ -62,7 +64,7 @@ class Odometry:
         """The camera still sends packets, but has had no event up to this time."""
         if self._camera is None or t_ns <= self._estimated_ns:
             return
-        self._idle_ns = t_ns - self._estimated_ns
+        self._is_idle = True
         if self._twist.wanted and (twist := self._twists.idle(self._distance)):
             self._twist.publish(cdr.twist(twist, t_ns, frame_id))
 

@@ -116,7 +116,7 @@ def test_a_silent_stop_gives_a_twist_at_rest_and_no_restart_but_a_jump_does(rig,
     assert not restarts
     assert len(ids & set(frames[-1].channels[0].values)) > len(ids) / 2 > 5
 
-    rig.stream(camera, flows, later(events, 5000 * MS))
+    rig.stream(camera, flows, later(events, 60_000 * MS))
     rig.until(lambda: restarts)
 
 

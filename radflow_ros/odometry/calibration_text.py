@@ -58,7 +58,7 @@ class TextCalibration:
 
 def _cells(line: str) -> list[str]:
     """Where commas do not separate the cells, they are decimal marks."""
-    line = " ".join(line.split()).strip("[],; ")[:1000]
+    line = " ".join(line.split()).lstrip("[ ").rstrip("],; ")[:1000]
     has_commas_between = ", " in line or ("," in line and ("." in line or " " not in line))
     delimiter = ";" if ";" in line else "," if has_commas_between else " "
     row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
@@ -66,7 +66,7 @@ def _cells(line: str) -> list[str]:
 
 
 def _numbers(cells: list[str], line: str) -> list[float]:
-    """Nothing for a title, which is a line with more words than numbers."""
+    """Nothing for a title: a line that is mostly words, or that begins with one and has few numbers."""
     numbers, words = [], []
     for cell in cells:
         try:
@@ -77,6 +77,6 @@ def _numbers(cells: list[str], line: str) -> list[float]:
         return numbers
     if numbers and not any(words):
         raise RadflowError(f"{line[:60]!r} has an empty cell, which would shift the others: fill it in")
-    if len(numbers) > len(words):
+    if len(numbers) > len(words) and (len(numbers) >= 4 or cells[0] != words[0]):
         raise RadflowError(f"cannot read {line[:60]!r} as numbers: {FORMS}")
     return []

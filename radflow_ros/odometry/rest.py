@@ -15,18 +15,16 @@ from radflow_ros.flow.result import FlowResult
 from radflow_ros.odometry.camera import Camera
 from radflow_ros.odometry.samples import CELLS, FEWEST, Samples
 
-_GRID = (
-    7  # cells along each side. Rates are those of the median cell, which an object in part of the view leaves alone.
-)
-_SPAN_NS = 30_000_000  # Events are counted over this time,
-_NEWEST_NS = 8_000_000  # and over this one too, so that the limit keeps up with a sudden start.
-_LEAST_RATE = NS_PER_S / _SPAN_NS
+_GRID = 7  # cells along each side. Rates are the median cell's, so that a passing object does not change them.
+_SPAN_NS = 30_000_000  # Events are counted over this time.
+_NEWEST_NS = 8_000_000  # They are also counted over this shorter time, so that the limit keeps up with a sudden start.
+_LEAST_RATE = NS_PER_S / _SPAN_NS  # of a cell without events
 _MOST_EVENTS = 4000  # A sample of this many is enough.
 _MEMORY = 0.03  # rad. The texture is averaged over this much of the latest motion.
 _UNKNOWN_SPEED = 1.0  # rad/s, for a camera of which nothing is known
 _FOREIGN_FLOW = 4.0  # After a rest, flow that is this many times faster than the limit belongs to a passing object.
-_NOISE_RATE = 1.0  # events a pixel and second. More than this,
-_ONE_POLARITY = 0.85  # with this share of one polarity, mean that the light has changed.
+_NOISE_RATE = 1.0  # events a pixel and second, which noise seldom exceeds
+_ONE_POLARITY = 0.85  # Events above the noise with this share of one polarity mean that the light has changed.
 
 
 class RestDetector:
@@ -81,8 +79,6 @@ class RestDetector:
         first = int(events.t.searchsorted(result.t_ns - span_ns, "right"))
         step = 1 + (len(events) - first) // _MOST_EVENTS
         x, y, p = (column[first::step].astype(int) for column in (events.x, events.y, events.p))
-        count = np.sort(np.bincount(y * _GRID // height * _GRID + x * _GRID // width, minlength=_GRID**2))[
-            _GRID**2 // 2
-        ]
-        # A count of 0 only shows that the rate is low, so one event is added.
-        return float((count * step + 1) * result.thinning * NS_PER_S / span_ns), float(p.sum() / max(len(p), 1))
+        counts = np.bincount(y * _GRID // height * _GRID + x * _GRID // width, minlength=_GRID**2)
+        count = step * np.sort(counts)[_GRID**2 // 2] + 1  # A count of 0 only shows that the rate is low.
+        return float(count * max(result.thinning, 1) * NS_PER_S / span_ns), float(p.sum() / max(len(p), 1))

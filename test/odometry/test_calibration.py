@@ -87,6 +87,7 @@ def load(tmp_path_factory):
         TEXT.replace(" ", "\t").replace(".", ","),
         '"' + TEXT.strip().replace(" ", '","') + '",,\n,,,\n',
         TEXT.replace(" ", "\n"),
+        "DAVIS 346 2024\n" + TEXT,
         "\ufeff" + ROS.replace("\n", "\r\n"),
         "%YAML:1.0\n---\n" + ROS.replace("camera_matrix:", "camera_matrix: !!opencv-matrix").replace("  ", "\t"),
         "My camera, 2 March\n\n" + TEXT.replace(" ", ", "),
@@ -176,11 +177,13 @@ def test_a_drivers_zeros_or_made_up_values_are_no_calibration():
         (TEXT + "346 260", "equidistant"),
         ("1 2 3", "found 3 numbers"),
         ("220.5,221.5,170,131,,0.1,1e-05,-0.002,0", "empty cell"),
+        (",221.5,170,131,-0.3,0.1,1e-05,-0.002,0", "empty cell"),
+        (TEXT + "346 x 260", "cannot read"),
         ("n/a 221.5 170 131 -0.3 0.1 0 -0.002 0", "cannot read"),
         (b"\0" * 10, "not UTF-8"),
         (b" " * 300_000, "too large"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_refusals_name_the_cause_in_one_line(load, content, cause):
     with pytest.raises(RadflowError, match=cause) as refusal:

@@ -24,9 +24,7 @@ _OFFSETS = ((np.indices((SIDE, SIDE))[::-1].reshape(2, -1) - SIDE // 2) * _PITCH
 _WEIGHTS = np.exp(-np.square(_OFFSETS).sum(axis=0) / F(2 * 6**2)) * (np.abs(_OFFSETS).max(axis=0) < _RADIUS)
 
 _KEPT = 0.98  # The weight that a template's earlier patches keep at each match.
-_FLOW_WEIGHT = (
-    0.05  # of the flow's prediction, against the patch's. It keeps a track from sliding along a straight edge.
-)
+_FLOW_WEIGHT = 0.05  # of the flow's prediction, against the patch's. It keeps a track from sliding along an edge.
 _CORNER = 0.18  # The least ratio of the eigenvalues of a new patch's structure tensor.
 
 TEMPLATE = np.dtype(

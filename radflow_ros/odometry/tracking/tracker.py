@@ -34,10 +34,8 @@ _LOST_CORRELATION = 0.3  # Below this, the track is occluded and ends. In betwee
 _MAX_DRIFT = 5.0  # A track ends once it may have drifted this far since its last match.
 _DRIFT_PER_MISS = 0.5  # for each frame without a good match
 _DRIFT_AT_REST = 0.5  # a second. A camera without events may also be moving in the dark.
-_LEAST_LIFE, _LEAST_PATH = (
-    1.1,
-    0.35,
-)  # A new track must stay in the image for these seconds, or this share of its width.
+# A new track must stay in the image for these seconds, or for this share of the image's width.
+_LEAST_LIFE, _LEAST_PATH = 1.1, 0.35
 _MAX_SIGMA = 0.6  # at a new track, as a share of its speed
 _QUALITY = 0.02  # A corner needs this share of the best corner's score.
 _MOVING_SHARE = 0.2  # If fewer of the tracks have flow, the others are taken to be at rest.
@@ -173,11 +171,9 @@ class Tracker:
         at = 2 * corners[:, 0].astype(float) + 0.5
         flow, sigma, valid = self._sample(result, at)
         speed = np.hypot(*flow.T)
-        usable = (
-            self._inside(at, _NEW_MARGIN) & (speed * image.seconds >= 2 * _LEAST_TRAVEL) & (sigma < _MAX_SIGMA * speed)
-        )
+        usable = (speed * image.seconds >= 2 * _LEAST_TRAVEL) & (sigma < _MAX_SIGMA * speed)
         ahead = np.minimum(_LEAST_LIFE, _LEAST_PATH * self._sharpener.size[0] / (speed + 1e-6))
-        usable &= valid & self._inside(at + ahead[:, None] * flow)
+        usable &= valid & self._inside(at, _NEW_MARGIN) & self._inside(at + ahead[:, None] * flow)
         at, flow = at[usable], flow[usable]
         templates = np.zeros(len(at), patches.TEMPLATE)
         chosen = np.flatnonzero(patches.begin(image.values, at, flow * image.seconds, templates))

@@ -51,7 +51,7 @@ def rotation_with_translation(samples: Samples, guess: RobustFit) -> Rotation:
     # Where a narrow view cannot tell them apart, rotation and translation are equally likely causes of the flow.
     prior_mean = -guess.parameters / 2
     prior_weight = 1 / (np.square(samples.flow).sum() / len(samples) + samples.sigma.min() ** 2)
-    tried: list[tuple[Array, Array, NDArray[F]]] = []
+    tried: list[tuple[Array, Array, NDArray[F]]] = []  # each attempt's steps, normal matrices and errors
 
     def attempt(headings: Array, starts: Array) -> Array:
         """Improves `starts` in place, and returns each heading's cost."""
@@ -59,18 +59,18 @@ def rotation_with_translation(samples: Samples, guess: RobustFit) -> Rotation:
         tried.append((starts, normals, errors))
         return _costs(errors, deviation)
 
+    # Search coarsely, then close in on the two best headings.
     headings, steps = _COARSE, np.zeros((len(_COARSE), 3))
     costs = attempt(headings, steps)
     first = costs.argmin()
     best = np.array([first, np.where(np.abs(headings @ headings[first]) < _APART, costs, np.inf).argmin()])
     for distance in _DISTANCES:
         deviation = _deviation(tried[-1][2][best])
-        headings, steps = (
-            (headings[best, None] + distance * _AROUND).reshape(-1, 3),
-            steps[best].repeat(len(_AROUND), 0),
-        )
+        headings = (headings[best, None] + distance * _AROUND).reshape(-1, 3)
+        steps = steps[best].repeat(len(_AROUND), axis=0)
         best = attempt(headings, steps).reshape(2, -1).argmin(axis=1) + np.array([0, len(_AROUND)])
 
+    # Average the rotations of all headings by their likelihood. Their scatter adds to the covariance.
     deviation = _deviation(tried[-1][2][best])
     steps, normals, errors = (np.concatenate(column) for column in zip(*tried, strict=True))
     costs = _costs(errors, deviation) * share

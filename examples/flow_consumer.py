@@ -1,11 +1,8 @@
 """Reads the flow through cv_bridge, and logs how the image moves: python3 flow_consumer.py"""
 
-from contextlib import suppress
-
 import numpy as np
 import rclpy
 from cv_bridge import CvBridge
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 
@@ -26,5 +23,10 @@ class FlowConsumer(Node):
 
 if __name__ == "__main__":
     rclpy.init()
-    with suppress(KeyboardInterrupt, ExternalShutdownException):
+    try:
         rclpy.spin(FlowConsumer())
+    except KeyboardInterrupt:
+        pass
+    except Exception:
+        if rclpy.ok():  # Ctrl-C shuts ROS down, which fails whatever call was under way.
+            raise

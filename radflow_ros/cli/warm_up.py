@@ -7,6 +7,9 @@ import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
+from radflow_ros.datasets.hard_scenes.camera import film
 from radflow_ros.errors import RadflowError
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.io.codecs.messages import warm_up as warm_up_decoders
@@ -38,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     if (folder := cache_folder()) is None:
         raise RadflowError("there is nowhere to keep the kernels: set NUMBA_CACHE_DIR to a folder that can be written")
     FlowEstimator(_SIZE, Settings(device="cpu")).warm_up()
-    for warm_up in (warm_up_decoders, warm_up_preview, warm_up_odometry, _warm_up_files):
+    for warm_up in (warm_up_decoders, warm_up_preview, warm_up_odometry, _warm_up_files, _warm_up_hard_scenes):
         warm_up()
     if unsaved:
         raise RadflowError(f"the kernels could not be saved in {folder}: free some space, or set NUMBA_CACHE_DIR")
@@ -54,3 +57,7 @@ def _warm_up_files() -> None:
     summary = Summary(_SIZE)
     summary.add(steady(_SIZE, 0.1, shift=(50, 0)).events())
     summary.finish()
+
+
+def _warm_up_hard_scenes() -> None:
+    film(np.ones(_SIZE, np.float32), lambda _: 0.0, seconds=0.001, step=0.001)

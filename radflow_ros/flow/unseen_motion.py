@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from radflow_ros.flow.alignment import Alignment
 from radflow_ros.flow.fields import Fields, resized, widely_blurred
 from radflow_ros.flow.grid import Floats, r_max
 from radflow_ros.flow.tuning import TUNING
 from radflow_ros.flow.window import Window
-from radflow_ros.kernels.jit import kernel
 
 F = np.float32
 SLICES = 64  # The event rate is measured in this many slices of a window.
@@ -48,7 +46,7 @@ def vibration(window: Window, travel: float) -> float:
     """
     events = window.events
     edges = events.t.searchsorted(window.start_ns + np.arange(SLICES + 1) * (window.span_ns + 1) // SLICES)
-    counts, on = np.diff(edges), _on_counts(events.p, edges)
+    counts, on = np.diff(edges), np.diff(np.flatnonzero(events.p > 0).searchsorted(edges))
     rates = np.array([on, counts - on]) / (counts.mean() / 2)
     on_spectrum, off_spectrum = np.fft.rfft(rates - rates @ _TREND @ _TREND.T)[:, 1:] * (2 / SLICES)
     squares = (on_spectrum * off_spectrum.conj()).real  # squared amplitudes, at 1, 2, … cycles per window
@@ -56,12 +54,3 @@ def vibration(window: Window, travel: float) -> float:
     pixels = travel * r_max(window.size) / (2 * math.pi * cycles)  # how far an amplitude of 1 moves the image
     swing = min(math.sqrt(squares[squares * pixels**2 > TUNING.vibration_px**2].sum() / 2), MAX_SWING)
     return swing / (1 - swing)  # Near 1 the image goes back and forth, much faster than it advances.
-
-
-@kernel
-def _on_counts(p: NDArray, edges: NDArray) -> NDArray:
-    counts = np.zeros(len(edges) - 1, np.intp)
-    for k in range(len(counts)):
-        for polarity in p[edges[k] : edges[k + 1]]:
-            counts[k] += polarity
-    return counts

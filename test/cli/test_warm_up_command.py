@@ -8,9 +8,9 @@ from numba.core.dispatcher import Dispatcher
 import radflow_ros
 from radflow_ros.cli.main import main
 
-for name in ("events", "flow", "motion", "render", "simulation", "sources"):
-    for module in pkgutil.iter_modules(import_module(f"radflow_ros.{name}").__path__):
-        import_module(f"radflow_ros.{name}.{module.name}")
+for name in ("events", "flow", "odometry", "render", "simulation", "io", "datasets"):
+    for module in pkgutil.walk_packages(import_module(f"radflow_ros.{name}").__path__, f"radflow_ros.{name}."):
+        import_module(module.name)
 modules = [module for name, module in sys.modules.items() if name.startswith("radflow_ros.")]
 kernels = {value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)}
 main(["warm-up"])

@@ -122,7 +122,7 @@ def test_bad_input_is_refused_and_loses_nothing(tmp_path, capsys, moving):
     (tmp_path / "link.html").symlink_to(few)
     write_clip(tmp_path / "still", moving, (0, 0))
     write_clip(tmp_path / "small", moving, (1, 1), size=(10, 10))
-    recording = "recording", few, "--size", "128x96"
+    recording = "recording", few, "--size", "128x96", "--time-unit", "s"
     for words, cause in [
         ((), "KIND"),
         ((*recording, "--report", report), "too few events"),

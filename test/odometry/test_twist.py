@@ -115,6 +115,8 @@ def test_real_rotations(data, real_clip, name):
     twists = run(load_calibration(data / name / "calib.txt", (240, 180)), [events]).twists.values()
     mean = np.mean([twist.angular for twist in twists], axis=0)
     assert np.linalg.norm(mean - truth["omega"]) < 0.06 * np.linalg.norm(truth["omega"])
+    *_, last = twists
+    assert np.all(np.abs(last.angular - truth["omega"]) < 3 * deviations(last)[3:])
 
 
 def test_real_translation_is_not_taken_for_rotation(data, real_clip):

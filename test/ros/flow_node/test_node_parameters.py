@@ -80,7 +80,7 @@ def test_host_stamps_follow_the_headers(rig):
         (["-p", "device:=cuda"], "device cuda is not "),
         (["-p", f"model:={__file__}"], "is not a radflow model"),
         (["-p", "calibration:=absent.yaml"], "absent.yaml: No such file"),
-        (["-p", f"calibration:={CONFIG / 'flow.yaml'}"], "neither `camera_matrix` nor `cam0`"),
+        (["-p", f"calibration:={CONFIG / 'flow.yaml'}"], "no `camera_matrix`, `cam0`"),
         (["--params-file", "absent.yaml"], "absent.yaml"),
     ],
 )

@@ -47,7 +47,7 @@ class Reprojection:
         # A landmark is (x, y, inverse depth) in the camera that saw it first, so it may lie at infinity.
         relative = (np.linalg.inv(poses)[:, None] @ poses)[:, :, :3]
         views = relative.transpose(0, 3, 2, 1).take(self._first, axis=3)  # (keyframes, 4 columns, 3 rows, tracks)
-        prior = 1 / inverse_depth**2  # its information: as uncertain as it is large
+        prior = 1 / inverse_depth**2  # The assumed inverse depth has a standard deviation of its own size.
         landmarks = self._refined(self._triangulated(views, inverse_depth, prior), views, inverse_depth, prior)
         image, scale, by_landmark = _projected(views, landmarks)
         errors = image - self._points
@@ -84,10 +84,10 @@ class Reprojection:
         return np.array([x, y, np.maximum(best, 0)])
 
     def _weights(self, errors: Array) -> tuple[Array, Mask]:
-        """Robust weights, against both a track that slips once and one that moves on its own; and the inliers."""
+        """Each point's robust weight, and the inliers. A track may slip once, or stray because its landmark moves."""
         squares = self._precision * np.square(self._fresh(errors)).sum(axis=1)
         misfit = squares.sum(axis=0) / (2 * self._seen.sum(axis=0) - 3)  # about 1 for a track as the model expects
-        # Where even the best fit worse, as with a noisier sensor or a poor first guess, all count as that much noisier.
+        # If even the best tracks fit badly, the sensor is noisier or the guess is poor. Then all are trusted less.
         excess = max(float(np.quantile(misfit, TUNING.best_share)) / TUNING.best_misfit, 1.0)
         slips = squares / (excess * TUNING.outlier**2)
         strays = misfit / (excess * TUNING.outlier**2)
@@ -116,6 +116,7 @@ class Reprojection:
         return information, np.einsum("kiul,kul->il", weighted, errors).T, weighted
 
     def _pose_equations(self, by_pose: Array, errors: Array, weights: Array) -> tuple[Array, Array]:
+        """The Hessian and the gradient with the landmarks held fixed. Only neighbouring keyframes are coupled."""
         count = len(by_pose)
         between = -self._carried * weights[1:]
         own = weights.copy()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.odometry.camera import Array
 from radflow_ros.odometry.vio.frame import Frame
 from radflow_ros.odometry.vio.imu import ImuBuffer, ImuStep, readings
-from radflow_ros.odometry.vio.inertial import GYRO_BIAS, VELOCITY, Estimate, Preintegration, quaternion
-from radflow_ros.odometry.vio.lost import MISFIT, NO_SCALE, NO_TRACKS, LostError
+from radflow_ros.odometry.vio.inertial import GYRO_BIAS, VELOCITY, Estimate, Preintegration, State, quaternion
+from radflow_ros.odometry.vio.lost import MISFIT, NO_SCALE, NO_TRACKS, LostError, lost_if_singular
 from radflow_ros.odometry.vio.smoother import Smoother
 from radflow_ros.odometry.vio.start import Start
 from radflow_ros.odometry.vio.tuning import TUNING
@@ -50,8 +51,10 @@ class Run:
         elif frame.t_ns - self._supported_ns > TUNING.blind_seconds * NS_PER_S:
             raise LostError(fault)
         if len(smoother) >= (TUNING.offline_keyframes if self._smoothed else TUNING.keyframes):
-            self._emit(0, smoother.state(1).t_ns)
-            smoother.marginalise_oldest()
+            oldest = smoother.state(0)
+            with lost_if_singular():
+                smoother.marginalise_oldest()
+            self._emit(oldest, smoother.state(0).t_ns)
 
     def estimate(self) -> Estimate:
         """At the newest IMU sample."""
@@ -66,16 +69,13 @@ class Run:
 
     def finish(self) -> None:
         """Gives out the smoothed poses that are still in the window, as far as tracks or rest bore them out."""
-        times = [self._smoother.state(index).t_ns for index in range(len(self._smoother))]
-        for index, end_ns in enumerate(times[1:]):
-            if end_ns <= self._supported_ns:
-                self._emit(index, end_ns)
+        for state, following in pairwise(self._smoother.states()):
+            if following.t_ns <= self._supported_ns:
+                self._emit(state, following.t_ns)
 
     def _optimise(self, iterations: int) -> None:
-        try:
+        with lost_if_singular():
             covariance = self._smoother.optimise(iterations)
-        except (RuntimeError, np.linalg.LinAlgError) as error:  # GTSAM's and numpy's words for a singular system
-            raise LostError(MISFIT) from error
         state = self._smoother.state(-1)
         sigmas = np.repeat([TUNING.accel_bias, TUNING.gyro_bias], 3)
         if not (np.abs(state.bias.vector()) < TUNING.largest_bias * sigmas).all():
@@ -91,7 +91,7 @@ class Run:
 
     def _has_scale(self) -> bool:
         """Only a changing acceleration shows scale. Without one, the fit shrinks the scene and looks sure of it."""
-        states = [self._smoother.state(index) for index in range(len(self._smoother))]
+        states = self._smoother.states()
         seconds = np.diff([state.t_ns for state in states])[:, None] / NS_PER_S
         accelerations = np.diff([state.velocity for state in states], axis=0) / seconds
         parallax = states[0].pose.range(states[-1].pose) * self._smoother.inverse_depth
@@ -105,11 +105,11 @@ class Run:
         is_slow = np.linalg.norm(state.velocity) < 3 * np.sqrt(TUNING.rest_speed**2 + variances[VELOCITY].sum())
         return bool(is_slow and np.linalg.norm(turn) < 3 * np.sqrt(TUNING.rest_gyro**2 + variances[GYRO_BIAS].sum()))
 
-    def _emit(self, index: int, end_ns: int) -> None:
-        """The poses from that keyframe to the next, at the IMU's rate."""
+    def _emit(self, start: State, end_ns: int) -> None:
+        """The poses from a keyframe to the next, at the IMU's rate."""
         if self._smoothed is None:
             return
-        motion = Preintegration(self._smoother.state(index), [])
+        motion = Preintegration(start, [])
         for step in self._imu.steps(motion.t_ns, end_ns):
             motion.add(step)
             if step.ends_at_sample:

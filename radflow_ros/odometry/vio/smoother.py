@@ -54,6 +54,9 @@ class Smoother:
         pose, velocity, bias, _ = keyframe.keys
         return State(keyframe.frame.t_ns, values.atPose3(pose), values.atVector(velocity), values.atConstantBias(bias))
 
+    def states(self) -> list[State]:
+        return [self.state(index) for index in range(len(self))]
+
     def add(self, motion: Preintegration, guess: State, frame: Frame, at_rest: bool) -> None:
         """A keyframe, which `motion` joins to the one before."""
         last = self._keyframes[-1]

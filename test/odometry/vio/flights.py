@@ -26,7 +26,7 @@ def steady(turn=(0, 0, 0), velocity=(0, 0, 0)):
     return lambda time: (np.multiply(turn, time, dtype=float), np.multiply(velocity, time, dtype=float))
 
 
-def frames(path, seconds, depths=(2, 6), drifting=0.0, seed=0):
+def frames(path, seconds, depths=(2, 6), drifting=0.0, spread=0.55, seed=0):
     """At 15 Hz. Tracks live for about two seconds, and drift. The share `drifting` of them moves on its own."""
     rng = np.random.default_rng(seed)
     ids, landmarks, errors = np.arange(TRACKS), np.full((TRACKS, 3), np.nan), np.zeros((TRACKS, 2))
@@ -38,7 +38,7 @@ def frames(path, seconds, depths=(2, 6), drifting=0.0, seed=0):
         landmarks[is_moving] += np.array([0.4, 0.1, 0]) / 15
         seen = (landmarks - position) @ rotation
         ended = ~(np.abs(seen[:, :2]) < 0.7 * seen[:, 2:]).all(axis=1) | (rng.random(TRACKS) < 1 / 30)
-        rays = np.column_stack([rng.uniform(-0.55, 0.55, (ended.sum(), 2)), np.ones(ended.sum())])
+        rays = np.column_stack([rng.uniform(-spread, spread, (ended.sum(), 2)), np.ones(ended.sum())])
         seen[ended] = rays * rng.uniform(*depths, (len(rays), 1))
         landmarks[ended], ids = seen[ended] @ rotation.T + position, ids + TRACKS * ended
         errors = 0.9 * errors + rng.normal(0, 0.2 * PIXEL, errors.shape)

@@ -7,8 +7,11 @@ pytest.importorskip("gtsam", reason="the odometry extra is not installed")
 
 import gtsam
 from flights import MOUNT, S, fly, frames, outside, path_of, samples, steady
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from radflow_ros.odometry.calibration import ImuCalibration
+from radflow_ros.odometry.vio.frame import Frame
 from radflow_ros.simulation.inertial.imu import T_CAM_IMU, imu_pose
 
 HAND = path_of("hand-held")
@@ -172,3 +175,36 @@ def test_a_wrong_set_up_gives_no_pose_and_says_why(imu, tracks, mount, cause):
     flight = fly(until(imu, 3.6), tracks, mount)
     assert not flight.estimates
     assert cause in flight.odometry.obstacle
+
+
+def test_it_starts_in_time_when_a_short_rest_ends():
+    later = path_of("from-rest")
+
+    def path(time):
+        return later(time + 1.7)  # The rest ends at 0.8 s, and the first tracks come at 1.3 s.
+
+    flight = fly(samples(path, 3), outside(frames(path, 3), 0, 1.3))
+    assert flight.seconds[0] < 2
+    assert flight.errors(path)[0].max() < 0.03
+
+
+def test_it_starts_although_half_of_the_tracks_crowd_on_a_moving_object():
+    on_object = frames(HAND, 3, depths=(1.8, 1.8), drifting=1, spread=0.2, seed=1)
+    tracks = [
+        Frame.of(room.t_ns, np.append(room.ids, near.ids + 10**6), np.vstack([room.points, near.points]))
+        for room, near in zip(TRACKS, on_object, strict=False)
+    ]
+    flight = fly(until(IMU, 3), tracks)
+    assert flight.seconds[0] < 2
+    assert flight.errors(HAND)[0].max() < 0.03
+
+
+@given(st.integers(0, 2**32), st.floats(-1, 38))
+@settings(max_examples=6)
+def test_nonsense_gives_no_pose_and_no_exception(seed, exponent):
+    rng = np.random.default_rng(seed)
+    tracks = [
+        Frame(frame.t_ns, rng.integers(0, 40, 60), rng.normal(0, 10**exponent, (60, 2))) for frame in until(TRACKS, 2)
+    ]
+    imu = [sample._replace(gyro=sample.gyro + rng.normal(0, 10**exponent, 3)) for sample in until(IMU, 2)]
+    assert not fly(imu, tracks).estimates

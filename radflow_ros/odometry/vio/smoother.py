@@ -11,12 +11,15 @@ from typing import Any
 import gtsam
 import numpy as np
 from gtsam.symbol_shorthand import B, C, V, X
+from scipy.linalg import cho_factor, cho_solve
 
 from radflow_ros.odometry.camera import Array
 from radflow_ros.odometry.vio.frame import Frame, track_table
 from radflow_ros.odometry.vio.inertial import POSITION, ROTATION, Preintegration, State
 from radflow_ros.odometry.vio.reprojection import Linearised, Reprojection
 from radflow_ros.odometry.vio.tuning import TUNING
+
+_DIMENSIONS = [6, 6, 3, 6]  # of C, X, V and B
 
 
 @dataclass
@@ -27,7 +30,7 @@ class _Keyframe:
 
     @property
     def keys(self) -> list[int]:
-        return [name(self.number) for name in (X, V, B, C)]
+        return [name(self.number) for name in (C, X, V, B)]
 
 
 class Smoother:
@@ -51,7 +54,7 @@ class Smoother:
 
     def state(self, index: int) -> State:
         keyframe, values = self._keyframes[index], self._values
-        pose, velocity, bias, _ = keyframe.keys
+        _, pose, velocity, bias = keyframe.keys
         return State(keyframe.frame.t_ns, values.atPose3(pose), values.atVector(velocity), values.atConstantBias(bias))
 
     def states(self) -> list[State]:
@@ -92,12 +95,10 @@ class Smoother:
                 linear.push_back(self._as_factor(visual))
                 self.inverse_depth = max(visual.inverse_depth, 1 / TUNING.largest_depth)
                 self.inliers = visual.inliers
-            self._values = self._values.retract(linear.optimize())
-        keys = self._keyframes[-1].keys[:3]
-        information = linear.marginal(keys).hessian(gtsam.Ordering(keys))[0]
+            covariance = self._step(linear)
         to_world = np.eye(15)
         to_world[ROTATION, ROTATION] = to_world[POSITION, POSITION] = self.state(-1).pose.rotation().matrix()
-        return to_world @ np.linalg.inv(information) @ to_world.T
+        return to_world @ covariance @ to_world.T
 
     def marginalise_oldest(self) -> None:
         """Turns the oldest keyframe, and the tracks that it saw, into a linear prior on the others."""
@@ -115,6 +116,21 @@ class Smoother:
         self._keyframes[0].factors.append(gtsam.LinearContainerFactor(prior, self._values))
         for key in oldest.keys:
             self._values.erase(key)
+
+    def _step(self, linear: gtsam.GaussianFactorGraph) -> Array:
+        """Moves to the minimum of `linear`. Returns the covariance of the newest X, V and B.
+
+        GTSAM's own solver calls a system singular when its pivots differ widely, as they do while scale is unsure.
+        """
+        keys = [key for keyframe in self._keyframes for key in keyframe.keys]
+        hessian, descent = linear.hessian(gtsam.Ordering(keys))
+        cholesky = cho_factor(hessian, overwrite_a=True, check_finite=False)
+        ends, step = np.cumsum(_DIMENSIONS * len(self)), gtsam.VectorValues()
+        for key, part in zip(keys, np.split(cho_solve(cholesky, descent, check_finite=False), ends), strict=False):
+            step.insert(key, part)
+        self._values = self._values.retract(step)
+        newest = cholesky[0][-15:, -15:]  # The last block of the factor is that of the last variables' marginal.
+        return np.asarray(cho_solve((newest, cholesky[1]), np.eye(15), check_finite=False), float)
 
     def _append(self, state: State, frame: Frame) -> None:
         number = self._keyframes[-1].number + 1 if self._keyframes else 0

@@ -30,11 +30,19 @@ _CORNER = 0.18  # The least ratio of the eigenvalues of a new patch's structure 
 TEMPLATE = np.dtype(
     [
         ("warp", np.complex128),  # the patch's scale and rotation since the track began
+        ("shear", np.complex128),  # An offset z in the template lies at warp · z + shear · conj(z) in the image.
         ("motions", np.float64, 3),  # sums of the motion's xx, xy and yy, in the patch's frame
         ("patches", np.float32, (2, SIDE * SIDE)),  # sums of the patch times the motion's x and y
     ],
     align=True,
 )
+
+
+def deform(templates: NDArray, rows: NDArray[np.int64], warp_step: NDArray, shear_step: NDArray) -> None:
+    """Carry those templates along with the flow's gradient. Without the shear, tracks on a road fall behind."""
+    warp, shear = templates["warp"][rows], templates["shear"][rows]
+    templates["warp"][rows] = np.exp(warp_step) * (warp + shear_step * shear.conj())
+    templates["shear"][rows] = np.exp(warp_step) * (shear + shear_step * warp.conj())
 
 
 @kernel
@@ -44,7 +52,7 @@ def begin(image: Image, points: NDArray, motions: NDArray, templates: NDArray) -
     patch, gradient = np.empty(SIDE * SIDE, F), np.zeros((2, SIDE * SIDE), F)
     for i in range(len(points)):
         templates[i].warp = 1
-        read_patch(image, complex(points[i, 0], points[i, 1]), templates[i].warp, _OFFSETS, patch)
+        read_patch(image, complex(points[i, 0], points[i, 1]), templates[i].warp, templates[i].shear, _OFFSETS, patch)
         xx, xy, yy = _gradient(patch, gradient)
         mean, gap = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
         corner[i] = mean - gap > _CORNER * (mean + gap)
@@ -59,14 +67,15 @@ def align(image: Image, points: NDArray, motions: NDArray, templates: NDArray, l
     patch, predicted, gradient = np.empty(SIDE * SIDE, F), np.empty(SIDE * SIDE, F), np.zeros((2, SIDE * SIDE), F)
     for i in range(len(points)):
         template, start = templates[i], complex(points[i, 0], points[i, 1])
-        motion = complex(motions[i, 0], motions[i, 1]) / template.warp
+        warp, shear, motion = template.warp, template.shear, complex(motions[i, 0], motions[i, 1])
+        motion = (warp.conjugate() * motion - shear * motion.conjugate()) / (abs(warp) ** 2 - abs(shear) ** 2)
         _predict(template.motions, template.patches, motion, predicted)
         xx, xy, yy = _gradient(predicted, gradient)
         prior, energy, moved = _FLOW_WEIGHT * (xx + yy) / 2 + 1e-12, _dot(predicted, predicted), 0j
         xx, yy = xx + prior, yy + prior
         own_x, own_y = _dot(predicted, gradient[0]), _dot(predicted, gradient[1])
         for _ in range(6):
-            read_patch(image, start + template.warp * moved, template.warp, _OFFSETS, patch)
+            read_patch(image, start + warp * moved + shear * moved.conjugate(), warp, shear, _OFFSETS, patch)
             gain = math.sqrt(energy / (_dot(patch, patch) + 1e-12))
             correlation[i] = gain * _dot(patch, predicted) / (energy + 1e-12)
             gain /= max(correlation[i], 0.7)
@@ -77,7 +86,7 @@ def align(image: Image, points: NDArray, motions: NDArray, templates: NDArray, l
             if abs(step) < 0.05:
                 break
         if correlation[i] >= least:
-            at = start + template.warp * moved
+            at = start + warp * moved + shear * moved.conjugate()
             points[i, 0], points[i, 1] = at.real, at.imag
             _learn(template.motions, template.patches, motion, patch)
     return correlation

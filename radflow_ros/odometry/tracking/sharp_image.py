@@ -35,14 +35,15 @@ class SharpImage:
     flow: Image  # (rows, columns, 2) a second, CELL apart from pixel (0, 0)
     seconds: float  # of motion that it holds
 
-    def warp_rates(self, points: Array) -> NDArray[np.complex128]:
-        """How fast the neighbourhood of each point grows (real part) and turns (imaginary part), a second."""
+    def warp_rates(self, points: Array) -> tuple[NDArray[np.complex128], NDArray[np.complex128]]:
+        """The flow's gradient at each point, as the rates of a patch's `warp` and `shear`."""
         by_x, by_y = (
             cv2.Sobel(self.flow, -1, dx, dy, scale=1 / (8 * CELL)).view(np.complex64)[..., 0]
             for dx, dy in ((1, 0), (0, 1))
         )
         column, row = np.maximum(np.rint(points / CELL).astype(int), 1).T
-        return (by_x[row, column] - 1j * by_y[row, column]).astype(complex) / 2
+        across, down = by_x[row, column].astype(complex), 1j * by_y[row, column].astype(complex)
+        return (across - down) / 2, (across + down) / 2
 
 
 class Sharpener:
@@ -107,13 +108,15 @@ def _splat(events: Columns, end_ns: int, fading: F, scale: F, flow: Image, image
 
 
 @shared_kernel
-def read_patch(image: Image, centre: complex, shape: complex, offsets: Image, patch: Image) -> None:
-    """The values at centre + shape · offset, for offsets (2, N). Beyond its borders the image repeats them."""
-    x, y, cos, sin, count = F(centre.real), F(centre.imag), F(shape.real), F(shape.imag), len(patch)
+def read_patch(image: Image, centre: complex, warp: complex, shear: complex, offsets: Image, patch: Image) -> None:
+    """The values at centre + warp · z + shear · conj(z), for offsets z (2, N). The image's borders repeat."""
+    x, y, count = F(centre.real), F(centre.imag), len(patch)
+    xx, xy = F(warp.real + shear.real), F(shear.imag - warp.imag)
+    yx, yy = F(warp.imag + shear.imag), F(warp.real - shear.real)
     work, cells = np.empty((4, count), F), np.empty(count, np.uint32)
     u, v, down, across, images = work[0], work[1], work[2], work[3], image.reshape(1, *image.shape)
     for i in range(count):
-        u[i], v[i] = x + cos * offsets[0, i] - sin * offsets[1, i], y + sin * offsets[0, i] + cos * offsets[1, i]
+        u[i], v[i] = x + xx * offsets[0, i] + xy * offsets[1, i], y + yx * offsets[0, i] + yy * offsets[1, i]
     locate(u, v, F(1), image.shape[0], image.shape[1], cells, down, across)
     for start in range(0, count, LANES):
         i = min(start, count - LANES)

@@ -144,7 +144,8 @@ class Tracker:
     def _align(self, image: SharpImage, seconds: float) -> None:
         self._keep(self._inside(self._tracks["at"]))
         tracks = self._tracks
-        self._templates["warp"][tracks["slot"]] *= np.exp(min(seconds, 0.2) * image.warp_rates(tracks["at"]))
+        steps = (min(seconds, 0.2) * rate for rate in image.warp_rates(tracks["at"]))
+        patches.deform(self._templates, tracks["slot"], *steps)
         motions = tracks["flow"] * image.seconds
         moving = np.flatnonzero(np.hypot(*motions.T) >= _LEAST_TRAVEL)
         lag, slots = self._lag(motions[moving]), tracks["slot"][moving]

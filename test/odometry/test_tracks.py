@@ -3,10 +3,13 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from scipy.linalg import expm
 
 from radflow_ros import Events
 from radflow_ros.evaluation.protocols.motion import SIZE, angular_errors, paths, run, track_figures
 from radflow_ros.odometry.camera import Camera
+from radflow_ros.odometry.tracking import patches
+from radflow_ros.odometry.tracking.sharp_image import CELL, SharpImage, read_patch
 from radflow_ros.simulation import textures
 from radflow_ros.simulation.clip import Clip
 from radflow_ros.simulation.clips import steady
@@ -115,3 +118,18 @@ def test_odd_sensors_do_no_harm(size):
     found = run(pinhole(size), steady(size, 0.2, shift=(60, 0)).batches())
     assert not any(len(frame.ids) for frame in found.frames)
     assert all(np.isfinite(twist.covariance).all() for twist in found.twists.values())
+
+
+def test_a_template_deforms_as_the_flow_does():
+    gradient = np.array([[0.5, 0.3], [-0.1, 1.0]])  # as on a road, which stretches most along the image's height
+    pixels = np.dstack(np.meshgrid(np.arange(96.0), np.arange(96.0)))
+    flow = (pixels[::CELL, ::CELL] @ gradient.T).astype(np.float32)
+    ramp = (pixels @ [1, 3]).astype(np.float32)
+    templates = np.zeros(1, patches.TEMPLATE)
+    templates["warp"] = 1
+    for _ in range(30):
+        steps = (rate / 30 for rate in SharpImage(ramp, flow, 0.1).warp_rates(np.array([[48.0, 48.0]])))
+        patches.deform(templates, np.array([0]), *steps)
+    offsets, patch = np.random.default_rng(0).uniform(-9, 9, (2, 169)).astype(np.float32), np.empty(169, np.float32)
+    read_patch(ramp, 48 + 48j, templates["warp"][0], templates["shear"][0], offsets, patch)
+    np.testing.assert_allclose(patch, [1, 3] @ (48 + expm(gradient) @ offsets), atol=0.5)

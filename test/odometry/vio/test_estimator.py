@@ -208,3 +208,10 @@ def test_nonsense_gives_no_pose_and_no_exception(seed, exponent):
     ]
     imu = [sample._replace(gyro=sample.gyro + rng.normal(0, 10**exponent, 3)) for sample in until(IMU, 2)]
     assert not fly(imu, tracks).estimates
+
+
+def test_a_drive_starts_although_its_scale_is_still_unsure():
+    path = path_of("drive", seed=110)
+    flight = fly(samples(path, 2.5), frames(path, 2.5, depths=(8, 40)))
+    assert flight.seconds[0] < 2
+    assert is_honest(flight, path)

@@ -17,6 +17,7 @@ ARGUMENTS = {
     "calibration": "Kalibr's camchain-imucam.yaml, or another calibration that says where the IMU is",
     "odom_frame": "The fixed frame of the poses. By default odom",
     "child_frame": "The name under which the IMU's frame is published. By default event_camera_imu",
+    "max_rate": "Most poses a second. By default 250",
     "publish_tf": "Also publish the pose on /tf. By default true",
 }
 
@@ -32,7 +33,7 @@ def generate_launch_description() -> LaunchDescription:
 def odometry_node(context: LaunchContext) -> list[Action]:
     given = context.launch_configurations
     # Each has its type stated, or launch would read a path as YAML.
-    types = {"calibration": str, "odom_frame": str, "child_frame": str, "publish_tf": bool}
+    types = {"calibration": str, "odom_frame": str, "child_frame": str, "max_rate": float, "publish_tf": bool}
     parameters = {
         name: ParameterValue(LaunchConfiguration(name), value_type=kind) for name, kind in types.items() if given[name]
     }

@@ -30,6 +30,6 @@ def plot_trajectory(path: Path, title: str, seconds: Array, positions: Array, tr
                 axes.plot(elapsed, values, color=colour, linewidth=width)
     above.plot(*positions[0, :2], "o", color="C1", label="start")
     above.set_aspect("equal", adjustable="datalim")
-    above.legend(loc="upper right")
+    above.legend(loc="best")
     over_time[-1].set_xlabel("seconds since the first pose")
     figure.savefig(path, dpi=110)

@@ -15,6 +15,9 @@ from rclpy.subscription import Subscription
 from sensor_msgs.msg import Imu, PointCloud
 
 from radflow_ros.errors import RadflowError
+from radflow_ros.events.batch import NS_PER_S
+from radflow_ros.io.readers.bags.bag import deserialised
+from radflow_ros.io.recording import Companion
 from radflow_ros.odometry.calibration import CalibrationFile
 from radflow_ros.odometry.recorded import IMU
 from radflow_ros.odometry.vio.estimator import Odometry
@@ -32,7 +35,7 @@ _USAGE = "odometry_node --ros-args -p calibration:=FILE [-r imu:=TOPIC] [-r radf
 _WATCH_SECONDS = 0.25
 _SILENCE_SECONDS = 5.0  # without a pose, before the node says why
 _REPEAT_SECONDS = 30.0
-_IMU_DEPTH = 2000  # messages
+_IMU_DEPTH = 4000  # messages
 _TRACKS_QOS = QoSProfile(depth=100)
 
 
@@ -51,7 +54,7 @@ class OdometryNode:
         self._source: ImuSource | None = None
         self._imu: Subscription | None = None
         self._odometry: Odometry | None = None
-        self._has_pose = False
+        self._has_pose, self._published_ns = False, 0
         self._heard_at = -_SILENCE_SECONDS
         self._explain_at = time.monotonic() + _SILENCE_SECONDS
         self._tracks = subscribe(node, PointCloud, "radflow/tracks", self._on_tracks, _TRACKS_QOS)
@@ -60,10 +63,16 @@ class OdometryNode:
         gc.freeze()  # A later search of all the libraries' objects would hold up many poses.
         self._log.info("ready")
 
-    def _on_imu(self, message: Imu) -> None:
+    def _on_imu(self, data: bytes) -> None:
+        """It takes the message's bytes, since rclpy is slow to build an Imu."""
         self._heard_at = time.monotonic()
-        if self._odometry is None or not self._odometry.add_imu(sample_of(message)):
+        sample = sample_of(deserialised(Companion("the IMU's topic", IMU, data, 0)))
+        if self._odometry is None or not self._odometry.add_imu(sample):
             return
+        # The tenth less lets every sample through from an IMU at exactly that rate, whose stamps jitter.
+        if 0 < sample.t_ns - self._published_ns < 0.9 * NS_PER_S / self._parameters.settings.max_rate:
+            return
+        self._published_ns = sample.t_ns
         if estimate := self._odometry.estimate():
             if not self._has_pose:
                 self._log.info("publishing poses")
@@ -96,7 +105,7 @@ class OdometryNode:
         if self._odometry is None or not np.array_equal(mount.T_cam_imu, self._odometry.mount.T_cam_imu):
             self._odometry = Odometry(mount, warn=lambda text: self._log.warning(text))
         qos = QoSProfile(depth=_IMU_DEPTH, reliability=source.reliability)
-        self._source, self._imu = source, subscribe(self._node, Imu, source.topic, self._on_imu, qos)
+        self._source, self._imu = source, subscribe(self._node, Imu, source.topic, self._on_imu, qos, raw=True)
         self._log.info(f"listening to {source.topic} ({source.reliability.name.lower().replace('_', ' ')})")
 
     def _obstacle(self) -> str:

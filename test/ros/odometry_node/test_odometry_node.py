@@ -70,15 +70,18 @@ def test_a_missing_imu_is_named_and_a_best_effort_one_is_found(rig):
     rig.until(lambda: "no pose: there is no IMU" in node.log)
     imu = rig.camera("event_camera/imu", Imu)
     rig.until(lambda: imu.get_subscription_count() and "(best effort)" in node.log)
-    message, times = Imu(), iter(range(S, 1000 * S, S // 100))
+    message, times = Imu(), iter(range(S, 1000 * S, S // 1000))
     message.linear_acceleration.y = -9.81
 
     def lies_still():
-        message.header.stamp = stamp(next(times))
-        imu.publish(message)
-        return poses
+        for _ in range(10):
+            message.header.stamp = stamp(next(times))
+            imu.publish(message)
+        return len(poses) > 20
 
-    position = rig.until(lies_still)[-1].pose.pose.position
+    rig.until(lies_still)
+    assert min(np.diff([stamp_ns(pose) for pose in poses])) == S // 250
+    position = poses[-1].pose.pose.position
     assert np.abs([position.x, position.y, position.z]).max() < 1e-3
 
 
@@ -105,6 +108,7 @@ def test_the_launch_file_plays_a_bag_through_both_nodes(rig, tmp_path):
         "speed:=0.7",
         "odom_frame:=1",
         "publish_tf:=false",
+        "max_rate:=200",
     )
     process = rig.run([*command, *given])
     run = rig.until(lambda: len(run := last_run(poses)) > 250 and run)

@@ -84,6 +84,7 @@ def test_a_file_as_people_save_it_gives_the_same_poses(tmp_path, truth, as_saved
         ("", "holds no pose"),
         ("1 0 0 0 0 0 0 1\n2 0 0 0 0 0 1\n", "line 2"),
         ("1 0 0 0 0 0 0 1 9\n", "line 1"),
+        ("n/a 0 0 0 0 0 0 1\n2 0 0 0 0 0 0 1\n", "line 1"),
         ("2 0 0 0 0 0 0 1\n1 0 0 0 0 0 0 1\n", "time goes back"),
         ("1 0 0 0 1 5 5 5\n", "unit quaternion"),
         ("t x y z qw qx qy qz\n1 0 0 0 1 0 0 0\n", "must be in the order"),

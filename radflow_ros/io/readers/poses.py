@@ -57,7 +57,7 @@ def _text_rows(path: Path) -> list[list[float]]:
                 values = []
             if len(values) == 8:
                 rows.append(values)
-            elif cells and (rows or len(values) > 3 or (len(cells) > 3 and cells[0][0].isdigit())):
+            elif cells and (rows or sum(cell.lstrip("-.")[:1].isdigit() for cell in cells) > 3):
                 raise RadflowError(f"{path}, line {number}: expected the eight numbers `{COLUMNS}`")
             elif not rows:
                 _check_header(path, re.findall(r"""[^\s,;"']+""", (data + comment).lower()))

@@ -19,13 +19,11 @@ from radflow_ros.evaluation.protocols.hard_scenes import evaluate_hard_scenes
 from radflow_ros.evaluation.protocols.label_free import evaluate_recording
 from radflow_ros.evaluation.protocols.motion import evaluate_motion
 from radflow_ros.evaluation.protocols.mvsec import evaluate_mvsec
-from radflow_ros.evaluation.protocols.odometry import evaluate_odometry
 from radflow_ros.evaluation.protocols.rules import evaluate_rules
 from radflow_ros.evaluation.protocols.simulated import evaluate_simulated
 from radflow_ros.evaluation.reports.page import report
 from radflow_ros.evaluation.reports.results import Results
 from radflow_ros.io.writers.atomic import refuse_overwriting, replacing
-from radflow_ros.render.trajectory import PLOT_SUFFIXES
 from radflow_ros.resources import MODEL_NAMES
 from radflow_ros.settings import Settings
 
@@ -161,6 +159,10 @@ def _motion(args: argparse.Namespace) -> Results:
 
 
 def _odometry(args: argparse.Namespace) -> Results:
+    # Imported here, since matplotlib would slow the start of every other kind.
+    from radflow_ros.evaluation.protocols.odometry import evaluate_odometry
+    from radflow_ros.render.trajectory import PLOT_SUFFIXES
+
     if args.plot:
         _check_output(args, "plot", PLOT_SUFFIXES)
     return evaluate_odometry(args.poses, args.truth, args.topic, args.calibration, args.plot)

@@ -9,10 +9,8 @@ from contextlib import ExitStack, closing
 from dataclasses import fields
 from pathlib import Path
 
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
-
 from radflow_ros.cli.flow_outputs import is_bag, writing_outputs
+from radflow_ros.cli.progress import showing_progress
 from radflow_ros.cli.recording_options import add_recording_options, open_recording
 from radflow_ros.errors import RadflowError
 from radflow_ros.flow.estimator import FlowEstimator
@@ -60,9 +58,8 @@ def run(args: argparse.Namespace) -> None:
         write = stack.enter_context(writing_outputs(args, recording, _camera(args, recording)))
         frames = RecordedBackgrounds(_frames(args, recording, to_bag, stack) if to_bag or args.video else iter(()))
         estimator, count = FlowEstimator(recording.size, settings), 0
-        stack.enter_context(logging_redirect_tqdm())
-        bar = stack.enter_context(_progress_bar())
-        for result in _estimates(recording, estimator, lambda: bar.update(recording.progress - bar.n)):
+        tick = stack.enter_context(showing_progress(recording))
+        for result in _estimates(recording, estimator, tick):
             write(result, frames.background(result))
             count += 1
         if not count:
@@ -83,11 +80,6 @@ def _checked_outputs(args: argparse.Namespace) -> list[Path]:
     for i, output in enumerate(outputs):
         refuse_overwriting(output, others + outputs[:i])
     return outputs
-
-
-def _progress_bar() -> tqdm:
-    """Shown only on a terminal, and gone at the end, so that an error is the one line left."""
-    return tqdm(total=1.0, disable=None, leave=False, bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}")
 
 
 def _estimates(recording: Recording, estimator: FlowEstimator, tick: Callable[[], object]) -> Iterator[FlowResult]:

@@ -50,7 +50,7 @@ def writing_outputs(args: argparse.Namespace, recording: Recording, camera: Came
 
 class _Outputs:
     def __init__(self, args: argparse.Namespace, recording: Recording, camera: Camera | None, files: ExitStack) -> None:
-        self._camera, self._motion = camera, camera and _Motion(camera)
+        self._camera, self._motion = camera, camera and _Motion(camera, with_twist=args.output is not None)
         self._frame_id, self._view = recording.frame_id or default_frame_id(), video_view(recording.size)
         self._shows_tracks = args.calibration is not None
         self._bag_preview, self._video_preview, self._count = Preview(), Preview(), 0
@@ -89,12 +89,12 @@ def _append_motion(file: FlowFile, index: int, twist: Twist | None, tracks: Trac
 class _Motion:
     """Angular velocity for every estimate, and tracks at their own rate."""
 
-    def __init__(self, camera: Camera) -> None:
-        self._twists, self._tracker = TwistEstimator(camera), Tracker(camera)
+    def __init__(self, camera: Camera, with_twist: bool) -> None:
+        self._twists, self._tracker = TwistEstimator(camera) if with_twist else None, Tracker(camera)
         self._trails: dict[int, deque[np.ndarray]] = {}
 
     def update(self, result: FlowResult) -> tuple[Twist | None, Tracks | None]:
-        return self._twists.estimate(result), self._tracker.update(result)
+        return self._twists.estimate(result) if self._twists else None, self._tracker.update(result)
 
     def trails(self) -> list[np.ndarray]:
         """Call it once for each estimate."""

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
 
+from radflow_ros.cli.progress import showing_progress
 from radflow_ros.cli.recording_options import add_reading_options, open_recording
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S, Events
@@ -98,12 +97,11 @@ def _imu_topic(recording: Recording, wanted: str | None) -> str:
 
 def _measurements(recording: Recording, camera: Camera, settings: Settings) -> Iterator[ImuSample | Tracks]:
     flow, tracker = FlowEstimator(camera.size, settings), Tracker(camera)
-    layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    with logging_redirect_tqdm(), tqdm(total=1.0, disable=None, leave=False, bar_format=layout) as bar:
+    with showing_progress(recording) as tick:
         for item in recording.with_companions():
             if isinstance(item, Events):
                 yield from filter(None, map(tracker.update, flow.push(item)))
-                bar.update(recording.progress - bar.n)
+                tick()
             else:
                 yield sample_of(deserialised(item))
 

@@ -45,9 +45,9 @@ class FlowResult:
         """(height, width): the expected endpoint error in px/s. NaN where the flow is."""
         return self.sigma_at(self.size)
 
-    def flow_at(self, size: Size, out: Floats | None = None) -> Floats:
+    def flow_at(self, size: Size) -> Floats:
         """`flow` resized to (width, height), in that image's pixels per second."""
-        return self._image(self.coarse[0][:2] * np.divide(size, self.size, dtype=np.float32)[:, None, None], size, out)
+        return self._image(self.coarse[0][:2] * np.divide(size, self.size, dtype=np.float32)[:, None, None], size)
 
     def sigma_at(self, size: Size) -> Floats:
         # Two channels, like the flow: some OpenCV builds spread NaN differently in an image of one.
@@ -73,9 +73,9 @@ class FlowResult:
             field, valid = np.where(fit.validity.valid, _in_pixels(fit), field), valid | fit.validity.valid
         return field, valid
 
-    def _image(self, field: Floats, size: Size, out: Floats | None = None) -> Floats:
+    def _image(self, field: Floats, size: Size) -> Floats:
         shown = field if self.dense else np.where(self.coarse[1], field, np.float32(np.nan))
-        return np.asarray(cv2.resize(cv2.merge(list(shown)), size, out), np.float32)
+        return np.asarray(cv2.resize(cv2.merge(list(shown)), size), np.float32)
 
 
 def _in_pixels(fit: Fit) -> Floats:

@@ -12,6 +12,7 @@ from sensor_msgs.msg import Image
 
 from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.events.timestamp_filter import GAP_NS
+from radflow_ros.io.codecs.standard_messages import stamp_of
 from radflow_ros.render.video import VideoWriter
 
 _FRAME_RATE = 60
@@ -34,7 +35,7 @@ class Film(ExitStack):
 
     def add(self, message: Image) -> None:
         picture = np.frombuffer(message.data, np.uint8).reshape(message.height, message.width, 3)
-        stamp_ns = message.header.stamp.sec * NS_PER_S + message.header.stamp.nanosec
+        stamp_ns = stamp_of(message)
         if self._video is None:
             self._size = message.width, message.height
             self._video = self.enter_context(VideoWriter(self._path, self._size, _FRAME_RATE))

@@ -1,6 +1,7 @@
 """Shorthands for the tests of readers."""
 
 import contextlib
+import tracemalloc
 
 from wire_formats import rows
 
@@ -38,3 +39,13 @@ def read_damaged(path, content, changes):
             if isinstance(item, Events):
                 assert 0 <= item.x.min() <= item.x.max() < width
                 assert 0 <= item.y.min() <= item.y.max() < height
+
+
+def peak_memory(path, count, **options):
+    """The most bytes held at once while reading a file of `count` events."""
+    tracemalloc.start()
+    with open_events(path, **options) as recording:
+        assert sum(map(len, recording)) == count
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak

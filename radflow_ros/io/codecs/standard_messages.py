@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from radflow_ros.errors import RadflowError
+from radflow_ros.events.batch import NS_PER_S
 
 
 def to_cdr(raw: bytes, type_name: str) -> bytes:
@@ -20,6 +21,11 @@ def deserialise(raw: bytes, type_name: str, ros1: bool = False) -> Any:
         return typestore().deserialize_cdr(to_cdr(raw, type_name) if ros1 else raw, type_name)
     except Exception as error:
         raise _damaged(type_name) from error
+
+
+def stamp_of(message: Any) -> int:
+    """The header's stamp in ns, of a message from rclpy or from rosbags."""
+    return int(message.header.stamp.sec) * NS_PER_S + int(message.header.stamp.nanosec)
 
 
 @cache

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from radflow_ros.events.batch import NS_PER_S
+from radflow_ros.io.codecs.standard_messages import stamp_of
 from radflow_ros.odometry.camera import Array
 
 GRAVITY = np.array([0, 0, -9.81])  # m/s², in the world's frame
@@ -24,10 +25,6 @@ def sample_of(message: Any) -> ImuSample:
     """From a sensor_msgs/Imu, of rclpy or of rosbags."""
     turn, force = message.angular_velocity, message.linear_acceleration
     return ImuSample(stamp_of(message), np.array([turn.x, turn.y, turn.z]), np.array([force.x, force.y, force.z]))
-
-
-def stamp_of(message: Any) -> int:
-    return int(message.header.stamp.sec) * NS_PER_S + int(message.header.stamp.nanosec)
 
 
 class ImuStep(NamedTuple):

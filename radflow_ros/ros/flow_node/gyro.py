@@ -9,6 +9,7 @@ from sensor_msgs.msg import Imu
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S
+from radflow_ros.io.codecs.standard_messages import stamp_of
 from radflow_ros.odometry.calibration import ImuCalibration
 from radflow_ros.odometry.camera import Array
 from radflow_ros.odometry.gyro import GyroHistory
@@ -63,5 +64,5 @@ class Gyro:
         self._node.get_logger().info(f"PX4 gets the gyro on {self._subscription.topic_name}")
 
     def _on_imu(self, message: Imu) -> None:
-        stamp, rate = message.header.stamp, message.angular_velocity
-        self._history.add(stamp.sec * NS_PER_S + stamp.nanosec, (rate.x, rate.y, rate.z))
+        rate = message.angular_velocity
+        self._history.add(stamp_of(message), (rate.x, rate.y, rate.z))

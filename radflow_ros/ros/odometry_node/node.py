@@ -16,12 +16,13 @@ from sensor_msgs.msg import Imu, PointCloud
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S
+from radflow_ros.io.codecs.standard_messages import stamp_of
 from radflow_ros.io.readers.bags.bag import deserialised
 from radflow_ros.io.recording import Companion
 from radflow_ros.odometry.calibration import CalibrationFile
 from radflow_ros.odometry.recorded import IMU
 from radflow_ros.odometry.vio.estimator import Odometry
-from radflow_ros.odometry.vio.imu import sample_of, stamp_of
+from radflow_ros.odometry.vio.imu import sample_of
 from radflow_ros.ros.odometry_node.discovery import ImuDiscovery, ImuSource
 from radflow_ros.ros.odometry_node.outputs import Outputs
 from radflow_ros.ros.odometry_node.settings import OdometrySettings

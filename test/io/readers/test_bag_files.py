@@ -1,6 +1,5 @@
 import sqlite3
 import struct
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcap.writer import CompressionType
 from mcap.writer import Writer as McapWriter
-from reading import cut, read, read_damaged, size_of
+from reading import cut, peak_memory, read, read_damaged, size_of
 from rosbags import rosbag2
 from rosbags.typesys import get_types_from_msg
 from wire_formats import ARRAY, EPOCH_NS, PACKET, SIZE, STORES, packet, random_events, rows
@@ -212,12 +211,7 @@ def test_bad_packets_are_left_out_and_reported(tmp_path, caplog):
 def test_memory_does_not_grow_with_length(tmp_path):
     def peak(count):
         path = write_ros1_bag(tmp_path / f"{count}.bag", array_messages(random_events(count, DAVIS)), "lz4", 100_000)
-        tracemalloc.start()
-        with open_events(path) as recording:
-            assert sum(map(len, recording)) == count
-        _, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        return peak
+        return peak_memory(path, count)
 
     peak(1000)  # loads the decoder
     assert peak(500_000) < 1.2 * peak(50_000)

@@ -3,7 +3,6 @@
 import gzip
 import pickle
 import re
-import tracemalloc
 import zipfile
 
 import h5py
@@ -12,13 +11,12 @@ import pytest
 from containers import WRITERS, as_text, named, records, write, write_h5
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reading import cut, read, read_damaged, size_of
+from reading import cut, peak_memory, read, read_damaged, size_of
 from wire_formats import EPOCH_NS, random_events, rows
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.io.readers.arrays import matlab
 from radflow_ros.io.readers.arrays import recording as arrays
-from radflow_ros.io.readers.formats import open_events
 from radflow_ros.io.readers.text import source
 
 SIZE = (96, 72)
@@ -208,12 +206,7 @@ def test_ten_times_the_length_takes_the_same_memory(tmp_path, container, monkeyp
     def peak(count):
         events = random_events(count, SIZE)
         path = write(container, tmp_path / "events", [events.t / 1e9, events.x, events.y, events.p])
-        tracemalloc.start()
-        with open_events(path, size=SIZE) as recording:
-            assert sum(map(len, recording)) == count
-        _, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        return peak
+        return peak_memory(path, count, size=SIZE)
 
     peak(100)  # loads the reader
     assert peak(80_000) < 1.2 * peak(8000)

@@ -18,7 +18,7 @@ import lz4.frame
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.io.limits import MAX_CHUNK_BYTES
-from radflow_ros.io.readers.bags.storage import Message
+from radflow_ros.io.readers.bags.storage import FileStorage, Message
 
 _MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _CHUNK, _CONNECTION = b"\2", b"\5", b"\7"
@@ -33,23 +33,10 @@ class _Chunk(NamedTuple):
     connections: tuple[int, ...]
 
 
-class Ros1Bag:
+class Ros1Bag(FileStorage):
     def __init__(self, path: Path, on_damage: Callable[[], None]) -> None:
-        self.topics: dict[str, str] = {}
-        self.share_read = 0.0
-        self._path, self._on_damage = path, on_damage
-        self._topic_of: dict[int, str] = {}
         self._chunks: list[_Chunk] = []
-        self._length = path.stat().st_size
-        self._file = path.open("rb")
-        try:
-            self._find_chunks()
-        except BaseException:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        self._file.close()
+        super().__init__(path, on_damage)
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         # Converters often write one topic after another, so read each topic separately and merge them by time.
@@ -65,7 +52,7 @@ class Ros1Bag:
 
         return heapq.merge(*map(follow, topics), key=lambda message: message.recorded_ns)
 
-    def _find_chunks(self) -> None:
+    def _find_topics(self) -> None:
         if self._file.read(len(_MAGIC)) != _MAGIC:
             raise RadflowError(f"{self._path} is not a ROS 1 bag of format 2.0: check that it was downloaded whole")
         try:

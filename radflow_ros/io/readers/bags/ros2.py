@@ -16,7 +16,7 @@ from mcap.stream_reader import StreamReader, breakup_chunk
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.io.limits import MAX_CHUNK_BYTES, MAX_MESSAGE_BYTES
-from radflow_ros.io.readers.bags.storage import Message
+from radflow_ros.io.readers.bags.storage import FileStorage, Message
 
 # What the mcap package and its decompressors raise on damaged bytes.
 _MCAP_DAMAGE = (
@@ -74,30 +74,17 @@ class SqliteBag:
             self._on_damage()
 
 
-class McapBag:
-    def __init__(self, path: Path, on_damage: Callable[[], None]) -> None:
-        self.topics: dict[str, str] = {}
-        self.share_read = 0.0
-        self._path, self._on_damage = path, on_damage
-        self._length = path.stat().st_size
-        self._topic_of: dict[int, str] = {}
-        self._file = path.open("rb")
-        try:
-            self._indexed = self._read_summary()
-            if self._indexed is None:
-                self._scan()
-        except BaseException:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        self._file.close()
-
+class McapBag(FileStorage):
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         for record in self._in_file_order() if self._indexed is None else self._in_time_order(self._indexed, topics):
             if isinstance(record, records.Message) and (topic := self._topic_of.get(record.channel_id, "")) in topics:
                 self.share_read = self._file.tell() / self._length
                 yield Message(record.log_time, topic, record.data)
+
+    def _find_topics(self) -> None:
+        self._indexed = self._read_summary()
+        if self._indexed is None:
+            self._scan()
 
     def _read_summary(self) -> SeekingReader | None:
         """A reader that uses the index, if the file has one."""

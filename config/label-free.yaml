@@ -3,7 +3,8 @@
 network: {name: least-squares, heads: 4}   # The others need far more steps from scratch.
 steps: 2000
 batch: 4
-mix: {unlabelled_simulation: 1, recordings: 1}   # A source for which no files are given is left out.
+mix: {unlabelled_simulation: 1, recordings: 1, hindsight: 0}   # A source for which no files are given is left out.
+teacher: small             # `hindsight` is the recordings again, labelled by this model from the past and the future
 simulated_frames: 0        # the share of unlabelled simulated windows that come with grey frames
 recordings: []             # such as {path: flight.txt, size: [240, 180]}; also topic, start, duration, time_unit, columns
 windows_per_file: 1000     # at most. They are kept in DIR during the run, at up to 2.6 MB each plus two frames

@@ -6,6 +6,7 @@ network:
   grid: {rings: 32, sectors: 48, bins: 9, r0: 0.028}   # r0 is 5 px at 256x256. The literal input is rings: 8, sectors: 12.
   heads: 4
   iterations: 12
+  warm_start: false        # The paper has none.
 steps: 200000
 batch: 6
 learning_rate: 1.0e-3

@@ -1,12 +1,13 @@
 # radflow study networks. Each run changes the recipe `default`: first by the study's `changes`, then by its own.
-title: Five networks, three minutes of one core each
+title: The papers' networks under one recipe
 costs: true
-changes: {steps: 1000000, minutes: 3, clock: cpu, batch: 4, error_power: 1,
-          validation_windows: 96, validate_every: 1000000}
+changes: {steps: 4000, validation_windows: 96}
 runs:
-  least-squares: {changes: {network: least-squares}}
-  # Narrowed and on smaller grids, since at their published sizes three minutes are a few dozen steps.
+  # Narrowed, since at their published sizes a core takes seconds for each window.
+  raft: {changes: {network: {name: raft, width: 0.125, radius: 1, iterations: 2, grid: {rows: 128, columns: 160}}}}
+  pwc: {changes: {network: {name: pwc, width: 0.125, radius: 1, grid: {rows: 128, columns: 160}}}}
+  irr-pwc: {changes: {network: {name: irr-pwc, width: 0.125, radius: 1, grid: {rows: 128, columns: 160}}}}
   radial-swin: {changes: {network: {name: radial-swin, width: 0.125, iterations: 2}}}
-  pwc: {changes: {network: {name: pwc, width: 0.25, grid: {rows: 128, columns: 160}}}}
-  irr-pwc: {changes: {network: {name: irr-pwc, width: 0.25, grid: {rows: 128, columns: 160}}}}
-  raft: {changes: {network: {name: raft, width: 0.125, iterations: 2, grid: {rows: 128, columns: 160}}}}
+  radial-swin on 32×48, without a warm start:
+    changes:
+      network: {name: radial-swin, width: 0.125, iterations: 2, warm_start: false, grid: {rings: 32, sectors: 48, r0: 0.028}}

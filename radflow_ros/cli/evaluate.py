@@ -91,8 +91,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for kind in (hard, rules):
         kind.add_argument("--recordings", metavar="FOLDER", type=_path, help="add the rows for real recordings")
 
-    adaptation = add("adaptation", _adaptation, "Whether adapting lowers the error on an odd sensor", model=False)
+    adaptation = add("adaptation", _adaptation, "Whether adapting lowers the true error", model=False)
     adaptation.add_argument("--network", choices=MODEL_NAMES, default="small", help="the model to adapt")
+    adaptation.add_argument("--clip", metavar="truth.npz", type=_path, help="in place of an odd simulated sensor")
+    adaptation.add_argument(
+        "recordings", metavar="INPUT", type=_path, nargs="*", help="adapt on these, not on the clip's first half"
+    )
+    adaptation.add_argument("--recipe", default="adapt", help="a YAML file that changes `adapt`")
+    adaptation.add_argument("--seed", type=int, default=0)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -179,4 +185,4 @@ def _rules(args: argparse.Namespace) -> Results:
 def _adaptation(args: argparse.Namespace) -> Results:
     from radflow_ros.training.studies.adaptation import evaluate_adaptation  # The other kinds work without torch.
 
-    return evaluate_adaptation(args.network)
+    return evaluate_adaptation(args.network, args.clip, args.recordings, args.recipe, args.seed)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("study", metavar="STUDY", help="networks, recipe, ablations, or a YAML file")
+    parser.add_argument("study", metavar="STUDY", help="networks, recipe, labels, or a YAML file")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: runs/ and the study's name")
     parser.add_argument("--clips", type=Path, metavar="FOLDER", help="also score these, as `evaluate clips` does")
 

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--recipe",
         default="default",
-        help="default, adapt, label-free, paper, finetune, hard-scenes, smoke, or a YAML file",
+        help="default, adapt, finetune, label-free, paper, tiny, small, large, hard-scenes, smoke, or a YAML file",
     )
     parser.add_argument("--out", type=Path, default=Path("runs/default"), metavar="DIR", help="default: runs/default")
     start = parser.add_mutually_exclusive_group()

@@ -33,7 +33,7 @@ class FlowResult:
         self.events = window.recent
         self.restarted = restarted  # This is the first estimate since time jumped.
         self.stage_seconds = stage_seconds
-        self._fits, self.dense = fits, dense
+        self.fits, self.dense = fits, dense
 
     @cached_property
     def flow(self) -> Floats:
@@ -65,11 +65,11 @@ class FlowResult:
         """At the model's resolution: (3, rows, columns) of flow and sigma in px/s, and where they are valid."""
         # Without evidence, the error may be as large as the speed that the window was sized for.
         unknown = TUNING.travel[0] * r_max(self.size) * NS_PER_S / self.window_ns
-        if not self._fits:
+        if not self.fits:
             return np.tile(np.array([0, 0, unknown], np.float32)[:, None, None], (2, 2)), np.zeros((2, 2), bool)
-        field, valid = _in_pixels(self._fits[0]), self._fits[0].validity.valid
+        field, valid = _in_pixels(self.fits[0]), self.fits[0].validity.valid
         field[2] = np.where(valid, field[2], np.maximum(field[2], unknown / 2))
-        for fit in self._fits[1:]:
+        for fit in self.fits[1:]:
             field, valid = np.where(fit.validity.valid, _in_pixels(fit), field), valid | fit.validity.valid
         return field, valid
 

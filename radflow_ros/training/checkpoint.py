@@ -18,7 +18,7 @@ from radflow_ros.training.networks.interface import Network
 from radflow_ros.training.upgrades import upgraded
 
 VERSION_KEY = "radflow_checkpoint_version"
-VERSION = 4
+VERSION = 5
 
 
 @dataclass(frozen=True)

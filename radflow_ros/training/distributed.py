@@ -10,7 +10,8 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
-from torch import distributed, nn
+from torch import Tensor, distributed
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from radflow_ros.errors import RadflowError
 
@@ -52,13 +53,19 @@ class Distributed:
         distributed.all_reduce(values, distributed.ReduceOp.MAX)
         return values.item()
 
-    def wrap(self, network: nn.Module) -> nn.Module:
-        """Averages the gradients over all processes. A batch with labels leaves the cycle heads unused."""
-        return (
-            network
-            if self.world_size == 1
-            else nn.parallel.DistributedDataParallel(network, find_unused_parameters=True)
-        )
+    def gathered(self, value: Result) -> list[Result]:
+        """Each process's value, in the main one."""
+        values = [value] * self.world_size
+        if self.world_size > 1:
+            distributed.gather_object(value, values if self.is_main else None)
+        return values
+
+    def average(self, tensors: list[Tensor]) -> None:
+        """Over all processes, in place. Our networks are small, so one message after the backward pass is enough."""
+        if self.world_size > 1:
+            flat = parameters_to_vector(each.contiguous() for each in tensors) / self.world_size
+            distributed.all_reduce(flat)
+            vector_to_parameters(flat, tensors)
 
 
 @contextmanager

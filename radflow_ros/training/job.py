@@ -9,14 +9,17 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+import torch
+
 from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation.reports.page import report
 from radflow_ros.evaluation.reports.results import Results
 from radflow_ros.io.writers.atomic import replacing
 from radflow_ros.resources import MODEL_NAMES, MODELS
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.comparison import compared
-from radflow_ros.training.data.mixture import Mixture, chances
+from radflow_ros.training.comparison import chosen
+from radflow_ros.training.data.loading import workers_watched
+from radflow_ros.training.data.mixture import chances
 from radflow_ros.training.data.store import HELD_OUT, discard_windows, stored_windows
 from radflow_ros.training.distributed import Distributed, process_group
 from radflow_ros.training.export.graph import export
@@ -82,10 +85,12 @@ def _prepare_folder(out: Path) -> None:
         raise RadflowError(f"cannot write in the folder {out} ({error.strerror}): give another --out") from error
 
 
+@workers_watched()
 def _run(recipe: Recipe, out: Path, distributed: Distributed, start: Checkpoint | None) -> Results | None:
+    torch.set_flush_denormal(True)  # A CPU takes a hundred times as long over such tiny gradients.
     resuming = bool(start and start.run)
     stored = distributed.on_main(lambda: stored_windows(recipe, out, resuming))
-    trainer = Trainer(recipe, Mixture(recipe, stored), out, distributed, start)
+    trainer = Trainer(recipe, stored, out, distributed, start)
     if not distributed.is_main:
         trainer.run()
         return None
@@ -96,17 +101,17 @@ def _run(recipe: Recipe, out: Path, distributed: Distributed, start: Checkpoint 
     log.info(
         "training %s (%s parameters) on %s, from %s", recipe.network.name, f"{count:,}", distributed.device, sources
     )
-    validation = Validation(recipe.validation_windows, trainer.batcher)
-    trained = trainer.run(validation)
-    trained.save(out / WEIGHTS)
-    export(trained, out / MODEL)
-    results = None
+    validation = Validation(recipe.validation_windows, recipe.network.voxel_grid, recipe.workers)
+    trained, results = trainer.run(validation), None
     if recipe.held_out:
-        before = Checkpoint.load(out / BEFORE).network().to(distributed.device)
-        results = compared(before, trainer.network, trainer.batcher, stored[HELD_OUT], validation)
+        trained, results = chosen(
+            Checkpoint.load(out / BEFORE), trained, stored[HELD_OUT], validation, distributed.device
+        )
         with replacing(out / REPORT) as page, replacing(out / FIGURES) as figures:
             page.write_bytes(report(results))
             figures.write_text(results.json())
+    trained.save(out / WEIGHTS)
+    export(trained, out / MODEL)
     discard_windows(out)
     log.info("wrote %s", out / MODEL)
     return results

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import reduce
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -62,6 +64,7 @@ class Mix(Section):
     simulation: NonNegativeFloat = 0.0
     unlabelled_simulation: NonNegativeFloat = 0.0
     recordings: NonNegativeFloat = 0.0
+    hindsight: NonNegativeFloat = 0.0  # the recordings again, with labels from `teacher`
     mvsec: NonNegativeFloat = 0.0
     dsec: NonNegativeFloat = 0.0
 
@@ -96,23 +99,28 @@ class Recipe(Section):
     minutes: PositiveFloat | None = None
     clock: Literal["wall", "cpu"] = "wall"
     batch: int = Field(default=8, ge=1, le=1024)
+    optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: PositiveFloat = 2e-3
-    schedule: Literal["one-cycle", "cosine", "piecewise"] = "one-cycle"
+    schedule: Literal["one-cycle", "plateau", "cosine", "piecewise"] = "one-cycle"
     warm_up: float = Field(default=0.1, gt=0, lt=1)
     weight_decay: NonNegativeFloat = 0.01
     clip: PositiveFloat | None = 1.0
-    precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: bool | None = None
+    workers: int | None = Field(default=None, ge=0, le=256)
     mix: Mix = Mix(simulation=1)
     scenes: SceneMix = SceneMix()
     simulated_frames: Share = 0.0
     recordings: list[RecordingFile] = []
+    teacher: Literal["tiny", "small", "large"] = "small"
     mvsec: list[MvsecFiles] = []
     dsec: list[DsecFolders] = []
     intervals: list[PositiveInt] = Field([1, 4], min_length=1)
     windows_per_file: PositiveInt = 1000
     held_out: float = Field(default=0.0, ge=0, le=0.5)
     crop: Share = 0.5
-    pool: int = Field(default=64, ge=1, le=4096)
+    labelled_windows: PositiveInt | None = None
+    pool: int | None = Field(default=None, ge=1, le=2**20)
     visits: int = Field(default=10, ge=1, le=1000)
     loss: LossWeights = LossWeights()
     error_power: float | None = Field(default=None, ge=0.1, le=2)
@@ -174,8 +182,12 @@ def _network_name(keys: Mapping[str, Any]) -> str:
 
 def load_recipe(name: str, **changes: Any) -> Recipe:
     """`name` is that of a shipped recipe, or a path. A file with the key `base` lists only its changes to that."""
-    keys = read_yaml(find_yaml(name, CONFIG, "recipe"))
-    if (base := keys.pop("base", None)) is not None:
-        keys = merged(read_yaml(find_yaml(str(base), CONFIG, "recipe")), keys)
+    keys: dict[str, Any] = {"base": name}
+    layers: dict[Path, dict[str, Any]] = {}
+    while (base := keys.pop("base", None)) is not None:
+        if (path := find_yaml(str(base), CONFIG, "recipe").resolve()) in layers:
+            raise RadflowError(f"the recipe {base} is its own base: name another")
+        keys = layers[path] = read_yaml(path)
+    keys = reduce(merged, reversed(layers.values()))
     help_text = f"default.yaml and label-free.yaml in {CONFIG} show them all"
     return validated(Recipe, merged(keys, changes), "recipe", help_text)

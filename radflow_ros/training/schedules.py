@@ -11,6 +11,11 @@ def one_cycle(progress: float, warm_up: float) -> float:
     return 0.04 + 0.96 * progress / warm_up if progress < warm_up else (1 - progress) / (1 - warm_up)
 
 
+def plateau(progress: float, warm_up: float) -> float:
+    """Warms up as `one_cycle` does, stays at the peak, and falls linearly to zero over the last 65% of the run."""
+    return min(one_cycle(progress, warm_up) if progress < warm_up else 1, (1 - progress) / 0.65)
+
+
 def cosine(progress: float, warm_up: float) -> float:
     """Warms up as `one_cycle` does, and then falls along half a cosine."""
     linear = one_cycle(progress, warm_up)
@@ -22,4 +27,4 @@ def piecewise(progress: float, warm_up: float) -> float:
     return 0.5 ** max(math.floor(6 * progress) - 1, 0)
 
 
-SCHEDULES = {"one-cycle": one_cycle, "cosine": cosine, "piecewise": piecewise}
+SCHEDULES = {"one-cycle": one_cycle, "plateau": plateau, "cosine": cosine, "piecewise": piecewise}

@@ -38,7 +38,17 @@ def upgraded(stored: dict[str, Any], version: int) -> dict[str, Any]:
         _widen(stored["weights"], stored["run"]["optimiser"]["state"] if stored["run"] else {})
     if version < 4:
         stored["weights"] = {_renamed(key): tensor for key, tensor in stored["weights"].items()}
+    if version < 5:
+        _add_replay_buffer(stored)
     return stored
+
+
+def _add_replay_buffer(stored: dict[str, Any]) -> None:
+    """Format 5 also gave the papers' networks a warm start, and `radial-swin` more strides."""
+    for network in (stored["architecture"], *(run["recipe"]["network"] for run in stored["history"][-1:])):
+        network |= {"warm_start": False, "stride": 4}
+    if stored["run"]:
+        stored["run"] |= {"capacity": stored["history"][-1]["recipe"]["pool"], "estimates": []}
 
 
 def _widen(weights: dict[str, Tensor], adam_states: dict[int, dict[str, Tensor]]) -> None:

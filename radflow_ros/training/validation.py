@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
 
 import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.utils.data import Dataset
 
-from radflow_ros.flow.grid import PITCH, Floats
+from radflow_ros.flow.grid import PITCH, AnyGrid, Floats
 from radflow_ros.render.wheel import colours
 from radflow_ros.simulation.composer import SceneMix
 from radflow_ros.simulation.random_scenes import random_clip
-from radflow_ros.training.data.batches import Batcher
+from radflow_ros.training.data.batches import cold_start
+from radflow_ros.training.data.loading import loaded
 from radflow_ros.training.data.samples import Labels, Sample, to_sample
 from radflow_ros.training.data.simulated import simulated_window
 from radflow_ros.training.losses.common import magnitude
@@ -39,17 +43,24 @@ def has_flow(flow: Tensor, sigma: Tensor, logit: Tensor, extent: Tensor) -> Tens
     return (logit > 0) & (PITCH * magnitude(flow, extent) > sigma)
 
 
+@dataclass
+class _Windows(Dataset[Sample]):
+    grid: AnyGrid
+    mixes: list[SceneMix]  # one for each window
+
+    def __getitem__(self, number: int) -> Sample:
+        return to_sample(simulated_window(random_clip(SEED, number, self.mixes[number])), self.grid)
+
+
 class Validation:
     """It holds `windows` windows with motion, and a quarter as many without."""
 
-    def __init__(self, windows: int, batcher: Batcher) -> None:
-        self._batcher = batcher
-        clips = {name: (mix, range(first, windows, len(MIXES))) for first, (name, mix) in enumerate(MIXES.items())}
-        clips["still"] = STILL, range(windows, windows + windows // 4)
-        self._sets = {
-            name: [to_sample(simulated_window(random_clip(SEED, i, mix)), batcher.grid) for i in numbers]
-            for name, (mix, numbers) in clips.items()
-        }
+    def __init__(self, windows: int, grid: AnyGrid, workers: int | None = 0) -> None:
+        names = [*islice(cycle(MIXES), windows), *["still"] * (windows // 4)]
+        samples = _Windows(grid, [MIXES.get(name, STILL) for name in names])
+        self._sets: dict[str, list[Sample]] = {name: [] for name in (*MIXES, "still")}
+        for name, sample in zip(names, loaded(samples, range(len(names)), workers, torch.device("cpu")), strict=True):
+            self._sets[name].append(sample.map(torch.clone))  # In shared memory, each tensor would keep a file open.
 
     def __call__(self, network: Network) -> dict[str, float]:
         """The figures in DESCRIPTIONS, at each window's recent events, from a cold start."""
@@ -74,11 +85,11 @@ class Validation:
         return np.vstack([_side_by_side((field / scale).cpu().numpy()) for field in (labels.flow, flow)])
 
     def _fields(self, network: Network, samples: Sequence[Sample]) -> tuple[Labels, Tensor, Tensor, Tensor, Tensor]:
-        batch, estimate = self._batcher.cold_start(network, samples)
-        ((_, labels),) = batch.targets
+        batch, estimate = cold_start(network, samples)
+        labels = batch.target
         assert isinstance(labels, Labels)
         flow, log_sigma, logit = at_labels(estimate, labels)
-        return labels, flow, log_sigma.exp() / PITCH, logit, batch.inputs.extent
+        return labels, flow, log_sigma.exp() / PITCH, logit, batch.extent
 
     def _window_means(self, network: Network, samples: Sequence[Sample]) -> Floats:
         """One row a window: error, true speed, the share with flow, and error and sigma where there is flow."""

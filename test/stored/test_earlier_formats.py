@@ -23,7 +23,7 @@ from radflow_ros.training.networks.interface import Inputs
 from radflow_ros.training.networks.lattice import FIELD
 
 CLIP = passing((160, 120), 0.1)
-SAMPLES = ["format1", "format2", "format3", "format3-irr-pwc"]
+SAMPLES = ["format1", "format2", "format3", "format3-irr-pwc", "format4-radial-swin", "format4-raft"]
 before_format_3 = pytest.mark.parametrize("stored", SAMPLES[:2], indirect=True)
 
 
@@ -38,13 +38,14 @@ def stored(tmp_path, request):
 def test_a_checkpoint_gives_what_its_model_gave(stored):
     checkpoint = Checkpoint.load(stored / "checkpoint.pt")
     one = to_sample(simulated_window(CLIP), checkpoint.architecture.grid)
-    prior = resized(0.02 * torch.randn(1, 2, 4, 4, generator=torch.Generator().manual_seed(0)), FIELD)
-    inputs = {"voxel": one.voxel[None], "prior": prior.numpy(), "extent": one.extent[None]}
+    network = checkpoint.network().eval()
+    prior = resized(0.02 * torch.randn(1, 2, 4, 4, generator=torch.Generator().manual_seed(0)), network.field)
+    inputs = {"voxel": one.voxel.numpy()[None], "prior": prior.numpy(), "extent": one.extent.numpy()[None]}
     session = onnxruntime.InferenceSession(stored / "model.onnx", providers=["CPUExecutionProvider"])
     outputs = session.run(None, {entry.name: inputs[entry.name] for entry in session.get_inputs()})
     motion, flow, sigma, confidence = map(torch.from_numpy, outputs)
     with torch.no_grad():
-        found = checkpoint.network().eval()(Inputs(*map(torch.from_numpy, inputs.values())))
+        found = network(Inputs(*map(torch.from_numpy, inputs.values())))
     shape = found.flow.shape[2:]  # Format 1 had no upsampling.
     expected = motion, resized(flow, shape), resized(sigma.log(), shape), confidence
     for field, wanted in zip((*found[:3], found.confidence_logit.sigmoid()), expected, strict=True):
@@ -55,7 +56,7 @@ def test_a_checkpoint_gives_what_its_model_gave(stored):
 def test_a_model_runs_as_its_checkpoint_does_when_exported_again(stored):
     main(["export", str(stored / "checkpoint.pt"), "-o", str(stored / "again.onnx")])
     one = to_sample(simulated_window(CLIP), Grid())
-    inputs = {"voxel": one.voxel, "prior": np.full((2, *FIELD), 0.01, np.float32), "extent": one.extent}
+    inputs = {"voxel": one.voxel.numpy(), "prior": np.full((2, *FIELD), 0.01, np.float32), "extent": one.extent.numpy()}
     first, again = (Model(stored / name, "cpu").run(**inputs) for name in ("model.onnx", "again.onnx"))
     assert np.abs(first.motion).mean() > 0.005
     assert np.abs(first.motion - again.motion).mean() < 1e-3 * np.abs(first.motion).mean()
@@ -83,6 +84,6 @@ def test_a_run_resumes(stored, monkeypatch):
     # Each parameter has kept its own optimiser state, which counts the steps.
     states = Checkpoint.load(stored / "checkpoint.pt").run["optimiser"]["state"].values()
     assert [(state["step"], state["exp_avg"].shape) for state in states] == [
-        (40, w.shape) for w in after.weights.values()
+        (40, w.shape) for w in after.network().parameters()
     ]
-    assert 0 < max((after.weights[name] - tensor).abs().max() for name, tensor in before.weights.items()) < 0.05
+    assert 0 < max((after.weights[name] - old).abs().max() for name, old in before.network().named_parameters()) < 0.05

@@ -3,58 +3,71 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.resources import MODELS
+from radflow_ros.simulation.clips import steady
 from radflow_ros.training import job
 from radflow_ros.training.comparison import conclusion
 from radflow_ros.training.recipe import load_recipe
 from radflow_ros.training.studies import adaptation
 
-BEFORE = {"fwl": 2, "rsat": 0.8, "objects": 0.2, "false_motion": 0.01, "error_over_sigma": 1}
+BEFORE = {"hindsight": 0.2, "fwl": 2, "rsat": 0.8, "objects": 0.2, "false_motion": 0.01, "error_over_sigma": 1}
+AFTER = BEFORE | {"hindsight": 0.15}
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({}, "does not sharpen"),
-        ({"fwl": 2.1}, "accuracy on your recording was not measured"),
-        ({"fwl": 1.9}, "WORSE"),
-        ({"fwl": 2.1, "rsat": 0.9}, "WORSE: it sharpens the held-out events less"),
-        ({"fwl": float("nan")}, "WORSE"),
-        ({"objects": 0.25}, "WORSE: its error"),
-        ({"fwl": 3, "false_motion": 0.1}, "noise and flicker"),
-        ({"fwl": 3, "error_over_sigma": 2}, "sigma"),
+        ({"hindsight": 0.2}, "against hindsight did not fall"),
+        ({"hindsight": 0.22, "fwl": 3}, "against hindsight did not fall"),
+        ({"hindsight": float("nan")}, "against hindsight"),
+        ({"fwl": 1.9}, "sharpens the held-out events less"),
+        ({"fwl": 2.1, "rsat": 0.9}, "sharpens the held-out events less"),
+        ({"fwl": float("nan")}, "sharpens"),
+        ({"objects": 0.25}, "its error on simulated"),
+        ({"false_motion": 0.1}, "noise and flicker"),
+        ({"error_over_sigma": 2}, "sigma"),
         ({"error_over_sigma": 0.5}, "sigma"),
         ({"error_over_sigma": 0}, "sigma"),
         ({"error_over_sigma": float("nan")}, "sigma"),
-        ({"fwl": 2.2, "objects": 0.25}, "WORSE, although it sharpens the held-out events more: its error on simulated"),
     ],
 )
-def test_the_conclusion_names_what_was_measured_and_never_says_better(change, words):
-    said = conclusion(BEFORE, BEFORE | change)
+def test_any_loss_leaves_the_model_unchanged_and_is_named(change, words):
+    said = conclusion(BEFORE, AFTER | change)
     assert words in said
-    assert "better" not in said
+    assert "UNCHANGED" in said
 
 
-def test_sharper_events_do_not_outweigh_a_loss_on_scenes_with_truth():
-    # The figures of a run on the sensor that reads its rows at 25 Hz, in which the true error rose.
-    before = BEFORE | {"fwl": 1.41, "camera": 0.084, "objects": 0.164}
-    after = BEFORE | {"fwl": 1.63, "camera": 0.092, "objects": 0.187}
-    assert conclusion(before, after).endswith("Keep the model that you started from.")
+def test_a_gain_is_stated_as_measured():
+    assert "against hindsight is 25% lower" in conclusion(BEFORE | {"error_over_sigma": 1.6}, AFTER)
 
 
-def test_a_sigma_that_moves_towards_the_error_is_no_loss():
-    assert "WORSE" not in conclusion(BEFORE | {"error_over_sigma": 1.6}, BEFORE)
+def test_a_recording_that_ends_at_rest_proves_nothing():
+    assert "too little motion" in conclusion(BEFORE | {"hindsight": float("nan")}, AFTER)
 
 
-def test_the_evaluation_scores_the_shipped_and_the_exported_model_against_truth(monkeypatch, capsys):
-    short = {"steps": 1, "pool": 2, "windows_per_file": 10, "validation_windows": 2}
-    monkeypatch.setattr(adaptation, "load_recipe", lambda name, **keys: load_recipe(name, **keys, **short))
+@pytest.fixture
+def short(monkeypatch):
+    """One step, and `small` in place of the export, to save time."""
+    keys = {"steps": 1, "pool": 2, "batch": 2, "windows_per_file": 10, "validation_windows": 2}
+    monkeypatch.setattr(adaptation, "load_recipe", lambda name, **others: load_recipe(name, **others, **keys))
+    monkeypatch.setattr(job, "export", lambda _, path: shutil.copy(MODELS / "small/model.onnx", path))
+
+
+def test_a_clip_is_adapted_on_its_first_half_and_scored_on_its_second(short, tmp_path):
+    events = steady((128, 96), 1, (120, -60)).events()
+    flow = np.where(events.t[:, None] < 4.9e8, [-120.0, 60], [120, -60])  # The first half's truth is wrong.
+    np.savez(tmp_path / "truth.npz", **vars(events) | {"t": events.t / 1e9}, size=(128, 96), flow=flow)
+    figures = adaptation.evaluate_adaptation("tiny", tmp_path / "truth.npz").figures
+    assert all(0 < figures[name]["true_error"] < 0.1 for name in ("before", "after"))
+
+
+def test_the_evaluation_scores_the_shipped_and_the_exported_model_against_truth(short, monkeypatch, capsys):
     for name, value in {"SIZE": (128, 96), "TRAINING_SECONDS": 0.6, "TEST_SECONDS": 0.6, "TEST_ROOMS": [11]}.items():
         monkeypatch.setattr(adaptation, name, value)
-    monkeypatch.setattr(job, "export", lambda _, path: shutil.copy(MODELS / "small/model.onnx", path))  # to save time
     results = adaptation.evaluate_adaptation("tiny")
     assert not capsys.readouterr().out
     before, after = (json.loads(results.json())[name]["true_error"] for name in ("before", "after"))

@@ -62,9 +62,9 @@ def test_both_precisions_agree_with_torch(folder_of, name):
     one = to_sample(simulated_window(CLIP), checkpoint.architecture.grid)
     network = checkpoint.network().eval()
     inputs = {
-        "voxel": one.voxel[None],
+        "voxel": one.voxel.numpy()[None],
         "prior": np.full((1, 2, *network.field), 0.01, np.float32),
-        "extent": one.extent[None],
+        "extent": one.extent.numpy()[None],
     }
     with torch.no_grad():
         estimate = network(Inputs(*map(torch.from_numpy, inputs.values())))
@@ -103,9 +103,9 @@ def test_the_warp_kernel_serves_any_width_on_any_grid(tmp_path):
     export(Checkpoint(architecture, network.state_dict(), []), tmp_path / "model.onnx")
     one, prior = to_sample(simulated_window(CLIP), architecture.grid), np.full((2, *network.field), 0.01, np.float32)
     model = Model(tmp_path / "model.onnx", "cpu")
-    found = model.run(prior=prior, moments=model.warp(one.extent).load(one.voxel)(prior))
+    found = model.run(prior=prior, moments=model.warp(one.extent.numpy()).load(one.voxel.numpy())(prior))
     with torch.no_grad():
-        estimate = network(Inputs(*(torch.from_numpy(array[None]) for array in (one.voxel, prior, one.extent))))
+        estimate = network(Inputs(*(torch.as_tensor(array[None]) for array in (one.voxel, prior, one.extent))))
     expected = estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.confidence_logit.sigmoid()
     for field, wanted in zip(found, expected, strict=True):
         assert np.linalg.norm(field - wanted[0].numpy()) < 1e-3 * wanted.norm()

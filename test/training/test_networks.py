@@ -6,26 +6,25 @@ from hypothesis import strategies as st
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import Events
-from radflow_ros.flow.grid import CartesianGrid, Grid
+from radflow_ros.flow.grid import CartesianGrid, Grid, bin_times
 from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.resources import MODELS
 from radflow_ros.simulation.clips import steady
 from radflow_ros.training.checkpoint import Checkpoint
-from radflow_ros.training.data.batches import Batcher
+from radflow_ros.training.data.batches import cold_start, network_inputs
 from radflow_ros.training.data.samples import to_sample
 from radflow_ros.training.data.simulated import simulated_window
 from radflow_ros.training.networks.catalogue import NETWORKS, Architecture
-from radflow_ros.training.networks.filters import cell_centres, resized
+from radflow_ros.training.networks.filters import BLUR, cell_centres, compensated, filtered, resized
 from radflow_ros.training.networks.interface import Inputs
 from radflow_ros.training.networks.lattice import FIELD
 from radflow_ros.training.networks.papers.pwc import cost_volume
 from radflow_ros.training.networks.papers.radial_swin import occlusion
 from radflow_ros.training.networks.papers.raft import Correlation, convex_upsampled
 from radflow_ros.training.networks.papers.swin import Swin, WindowAttention
-from radflow_ros.training.networks.polar import ring_and_angle
+from radflow_ros.training.networks.polar import polar_compensated, ring_and_angle
 from radflow_ros.training.recipe import load_recipe
 
-CPU = torch.device("cpu")
 EXTENT = torch.tensor([[1.6, 1.2]])
 
 
@@ -104,7 +103,7 @@ def test_radial_and_angular_outputs_become_zoom_and_clockwise_turn():
     for bias, direction in (([1.0, 0], torch.stack([x, y])), ([0, 1.0], torch.stack([-y, x]))):
         network.head.step.weight.data.zero_()
         network.head.step.bias.data = torch.tensor(bias)
-        motion = network(Inputs(torch.randn(1, 9, 32, 48), torch.zeros(1, 2, *FIELD), EXTENT)).motion
+        motion = network(Inputs(torch.randn(1, *network.grid.shape), torch.zeros(1, 2, *FIELD), EXTENT)).motion
         assert torch.cosine_similarity(motion[0] * EXTENT[0, :, None, None], direction, dim=0).min() > 0.99
 
 
@@ -128,7 +127,7 @@ def test_the_warp_kernel_equals_the_graph(window, name, grid, spread):
     architecture = Architecture(name, grid=grid)
     network, grid = architecture.build(), architecture.voxel_grid
     prior = resized(spread * torch.randn(1, 2, 3, 3), network.field)
-    inputs = Batcher(network, grid, CPU)([to_sample(window, grid)], prior.numpy()).inputs
+    inputs = network_inputs(network, to_sample(window, grid).map(lambda field: field[None]), prior)
     expected = network.warp(*inputs[:3])
     assert ((inputs.moments - expected).norm(dim=(2, 3)) < 5e-4 * expected.norm(dim=(2, 3))).all()
 
@@ -137,14 +136,14 @@ def test_the_shipped_weights_serve_a_cartesian_grid_too(window):
     grid = CartesianGrid(128, 160)
     network, one = Architecture(grid=grid).build(), to_sample(window, grid)
     network.load_state_dict(Checkpoint.load(MODELS / "small/weights.pt").weights)
-    flow = Batcher(network, grid, CPU).cold_start(network, [one])[1].flow
+    flow = cold_start(network, [one])[1].flow
     assert (flow[0] - one.target.flow).norm() < 0.15 * one.target.flow.norm()
 
 
 @pytest.mark.parametrize("grid", [Grid(), Grid(r0=0.03), CartesianGrid(128, 160)])
 def test_untrained_least_squares_find_the_motion_on_any_grid(window, grid):
     network, one = Architecture("least-squares", grid=grid).build(), to_sample(window, grid)
-    motion = Batcher(network, grid, CPU).cold_start(network, [one])[1].motion
+    motion = cold_start(network, [one])[1].motion
     assert (resized(motion, (64, 80))[0] - one.target.motion).norm() < 0.3 * one.target.motion.norm()
 
 
@@ -160,9 +159,33 @@ def test_both_cost_volumes_are_the_products_at_each_offset():
     newer, older = torch.randn(2, 2, 3, 8, 10)
     padded = torch.nn.functional.pad(older, (4, 4, 4, 4))
     expected = torch.stack([(newer * padded[..., i : i + 8, j : j + 10]).sum(1) for i in range(9) for j in range(9)], 1)
-    assert torch.allclose(cost_volume(newer, older), expected, atol=1e-5)
-    looked_up = Correlation(newer, older).lookup(cell_centres((8, 10)).expand(2, -1, -1, -1))
+    assert torch.allclose(cost_volume(newer, older, 4), expected, atol=1e-5)
+    looked_up = Correlation(newer, older, 4).lookup(cell_centres((8, 10)).expand(2, -1, -1, -1))
     assert torch.allclose(looked_up[:, :81], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("grid", [Grid(128, 192), CartesianGrid(128, 160)])
+def test_a_warm_start_lines_the_bins_up_along_the_true_motion(window, grid):
+    one = to_sample(window, grid)
+    bins, tau = filtered(one.voxel[None], BLUR, BLUR), torch.tensor(bin_times(grid)[0]).float()[:, None, None, None]
+
+    def agreement(factor):
+        motion = factor * one.target.motion[None]
+        if isinstance(grid, Grid):
+            return polar_compensated(bins, motion, one.extent[None], tau, grid).sum(dim=1).square().sum()
+        return compensated(bins, motion, tau).sum(dim=1).square().sum()
+
+    assert agreement(1) > 1.05 * max(map(agreement, (-1, 0, 0.5, 1.5)))
+
+
+@pytest.mark.parametrize("name", ["radial-swin", "pwc", "irr-pwc", "raft"])
+def test_a_narrow_network_learns_from_a_batch(name):
+    """At these sizes and with AVX-512, a strided 1×1 convolution would crash the process."""
+    architecture = Architecture(name, 0.125, None if "swin" in name else CartesianGrid(128, 160), iterations=1)
+    network = architecture.build()
+    inputs = Inputs(torch.randn(8, *architecture.grid.shape), torch.zeros(8, 2, *network.field), EXTENT.expand(8, 2))
+    sum(field.square().sum() for field in network(inputs)[:4]).backward()
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
 
 
 def test_convex_upsampling_takes_the_neighbour_that_the_mask_names():

@@ -18,7 +18,7 @@ from radflow_ros.training.networks.cycle_heads import CycleHeads
 from radflow_ros.training.networks.filters import cell_centres, resized
 from radflow_ros.training.networks.interface import Cycle, Estimate
 from radflow_ros.training.networks.lattice import FIELD, LATTICE
-from radflow_ros.training.networks.polar import Tessellation, field_positions
+from radflow_ros.training.networks.polar import PAPER_GRID, Tessellation, field_positions
 from radflow_ros.training.recipe import RadialSettings, load_recipe
 
 SIZE, SECONDS = (346, 260), 0.1
@@ -30,7 +30,7 @@ class KnownMotion:
         clip = steady(SIZE, SECONDS, **motion)
         self.sample = to_sample(simulated_window(clip, labelled=False, with_frames=True), LOSS_GRID)
         self.observed = Observations(*(field[None] for field in self.sample.target))
-        self.extent = torch.from_numpy(self.sample.extent)[None]
+        self.extent = self.sample.extent[None]
         truth = torch.tensor(clip.flow(0) * SECONDS / SIZE, dtype=torch.float32)
         self.truth = resized(truth.permute(2, 0, 1)[None], FIELD)
 
@@ -69,7 +69,7 @@ def test_the_radial_loss_is_lowest_at_the_true_flow(scene, decay):
 
 @pytest.mark.parametrize("name", ["paper", "label-free"])
 def test_the_whole_loss_is_lowest_at_the_true_flow(scene, name):
-    recipe = load_recipe(name, loss={"self_sigma": 0, "self_trust": 0})
+    recipe = load_recipe(name, simulated_frames=1, loss={"self_sigma": 0, "self_trust": 0})
 
     def total(motion):
         terms = label_free_losses(estimate(motion, -motion), scene.observed, scene.extent, recipe)
@@ -94,7 +94,7 @@ def test_collapse_costs_and_real_motion_does_not(scene):
 
 
 def test_empty_sectors_give_no_gradient(scene):
-    sectors = Tessellation(LATTICE, scene.extent)
+    sectors = Tessellation(LATTICE, scene.extent, PAPER_GRID)
     kept = torch.rand(1, 1, 8, 12, generator=torch.Generator().manual_seed(0)) < 0.5
     kept = sectors.broadcast(kept.float())
     bins = scene.observed.bins * kept
@@ -121,7 +121,7 @@ def test_a_window_without_events_costs_nothing():
 def test_ring_weights_are_those_of_equation_11(scene):
     loss = scene.radial(decay=0.3)
     errors = loss.errors(scene.truth)[0, 0].numpy()
-    occupied = Tessellation(LATTICE, scene.extent).sums(scene.observed.bins.abs()).sum(1)[0].numpy() > 0
+    occupied = Tessellation(LATTICE, scene.extent, PAPER_GRID).sums(scene.observed.bins.abs()).sum(1)[0].numpy() > 0
     weights = np.exp(-0.3 * np.arange(8))[:, None] * occupied
     assert loss(estimate(scene.truth))["radial"].item() == pytest.approx((weights * errors).sum() / weights.sum(), 1e-4)
 

@@ -6,6 +6,7 @@ from radflow_ros.cli.main import main
 from radflow_ros.datasets import suite
 from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation.protocols import simulated
+from radflow_ros.training.studies import study
 from radflow_ros.training.studies.study import STUDIES, load_study
 
 STUDY = """
@@ -19,8 +20,8 @@ runs:
 
 @pytest.mark.parametrize("path", sorted(STUDIES.glob("*.yaml")), ids=lambda path: path.stem)
 def test_no_two_runs_of_a_shipped_study_are_the_same(path):
-    study = load_study(path.stem)
-    plans = [(study.recipe(name), run.after, run.off_centre) for name, run in study.runs.items()]
+    shipped = load_study(path.stem)
+    plans = [(shipped.recipe(name), run.after, run.off_centre) for name, run in shipped.runs.items()]
     assert all(plans.count(plan) == 1 for plan in plans)
 
 
@@ -47,6 +48,16 @@ def test_a_study_tabulates_goes_on_where_it_stopped_and_refuses_a_changed_plan(t
     with pytest.raises(SystemExit):
         main(["study", str(file), "--out", str(out)])
     assert "give another --out" in capsys.readouterr().err
+
+
+def test_seeds_give_a_mean_and_half_the_range(tmp_path, monkeypatch):
+    def scores(plan, name, repeat, *_):
+        return {"accuracy": {"steps": 2, "error": plan.recipe(name, repeat).seed ** 2 / 100}}
+
+    monkeypatch.setattr(study, "_scores", scores)
+    (tmp_path / "mine.yaml").write_text("{title: x, runs: {a: {seeds: 3, changes: {seed: 1}}}}")
+    (table,) = study.run_study(load_study(str(tmp_path / "mine.yaml")), tmp_path, None)
+    assert table.rows == [["a", 2, "0.047 ± 0.040"]]
 
 
 @pytest.mark.parametrize(

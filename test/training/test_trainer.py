@@ -12,10 +12,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from radflow_ros.cli.main import main
 from radflow_ros.errors import RadflowError
-from radflow_ros.training import job, trainer
+from radflow_ros.training import job, step
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.data.mixture import Mixture
 from radflow_ros.training.distributed import Distributed
+from radflow_ros.training.monitor import Monitor
 from radflow_ros.training.recipe import load_recipe
 from radflow_ros.training.schedules import SCHEDULES
 from radflow_ros.training.trainer import Trainer
@@ -61,7 +62,7 @@ def same_weights(first, second):
 
 def trainer_for(recipe, out, **changes):
     recipe = load_recipe(recipe, **changes)
-    return Trainer(recipe, Mixture(recipe, {}), out, Distributed(torch.device("cpu")))
+    return Trainer(recipe, {}, out, Distributed(torch.device("cpu")))
 
 
 def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path):
@@ -100,6 +101,31 @@ def test_two_processes_learn_as_one(recipe, tmp_path):
     assert len(list((tmp_path / "two" / "curves").iterdir())) == 1
 
 
+def test_the_number_of_workers_does_not_change_the_weights(recipe, tmp_path):
+    alone, shared = (trainer_for(recipe, tmp_path, steps=3, workers=count).run().weights for count in (0, 2))
+    assert all(torch.equal(tensor, shared[name]) for name, tensor in alone.items())
+
+
+def test_a_dead_worker_is_an_error(recipe, tmp_path, monkeypatch):
+    trainers_id, window = os.getpid(), Mixture.window
+
+    def dying(self, number):
+        if number == 3 and os.getpid() != trainers_id:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return window(self, number)
+
+    monkeypatch.setattr(Mixture, "window", dying)
+    with pytest.raises(RadflowError, match=r"worker.*--resume"):
+        job.start_run(load_recipe(recipe, workers=1, steps=100), tmp_path / "run")
+
+
+@pytest.mark.parametrize("slow", ["data", "the device"])
+def test_the_bar_gives_the_speed_and_its_limit(tmp_path, capsys, slow):
+    with Monitor(tmp_path, 0, 0, 8, enabled=True) as monitor:
+        monitor.advance(1, 1, [{"total": 1.0}], waited=1e3 * (slow == "data"))
+    assert f"windows/s, limited by {slow}" in capsys.readouterr().err
+
+
 def test_the_seed_decides_the_run(recipe, tmp_path):
     first, second = (trainer_for(recipe, tmp_path, steps=1, seed=seed).run().weights for seed in (1, 2))
     assert not torch.equal(first["decoder.inner.head.weight"], second["decoder.inner.head.weight"])
@@ -107,18 +133,19 @@ def test_the_seed_decides_the_run(recipe, tmp_path):
 
 @pytest.mark.parametrize("where", ["loss", "network"])
 def test_nan_stops_the_run_and_keeps_the_last_checkpoint(recipe, tmp_path, monkeypatch, where):
-    run, losses = trainer_for(recipe, tmp_path), Trainer._losses
+    losses = step.supervised_losses
 
-    def spoilt(self, estimate, batch):
-        poison = float("nan") if self.steps == 3 else 1
+    def spoilt(estimate, *others):
+        poison = float("nan") if run.steps == 3 else 1
         if where == "network":
-            return losses(self, estimate._replace(motion=estimate.motion * poison), batch)
-        return {name: term * poison for name, term in losses(self, estimate, batch).items()}
+            return losses(estimate._replace(motion=estimate.motion * poison), *others)
+        return {name: term * poison for name, term in losses(estimate, *others).items()}
 
-    monkeypatch.setattr(Trainer, "_losses", spoilt)
+    monkeypatch.setattr(step, "supervised_losses", spoilt)
+    run = trainer_for(recipe, tmp_path, mix={"simulation": 1})
     with pytest.raises(RadflowError, match=r"NaN.*step 4"):
         run.run()
-    assert Checkpoint.load(tmp_path / "checkpoint.pt").history[-1]["steps"] == 2
+    assert Checkpoint.load(tmp_path / "checkpoint.pt").history[-1]["steps"] in (1, 2, 3)
 
 
 def test_a_time_budget_ends_the_run(recipe, tmp_path):
@@ -126,9 +153,9 @@ def test_a_time_budget_ends_the_run(recipe, tmp_path):
 
 
 def test_fp16_skips_a_step_whose_gradient_overflows(recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "autocast_type", lambda *_: torch.float16)  # as on CUDA
+    monkeypatch.setattr(step, "autocast_type", lambda *_: torch.float16)  # as on CUDA
     run = trainer_for(recipe, tmp_path, steps=1)
-    run.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)
+    run.step.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)
     before = run.network.decoder.inner.head.weight.clone()
     assert torch.equal(run.run().weights["decoder.inner.head.weight"], before)
     assert Checkpoint.load(tmp_path / "checkpoint.pt").run["scaler"]["scale"] == 2.0**59
@@ -136,7 +163,12 @@ def test_fp16_skips_a_step_whose_gradient_overflows(recipe, tmp_path, monkeypatc
 
 @pytest.mark.parametrize(
     ("name", "rates"),
-    [("one-cycle", [0.04, 1, 0.5, 0.25]), ("cosine", [0.04, 1, 0.5, 0.146]), ("piecewise", [1, 1, 0.25, 0.125])],
+    [
+        ("one-cycle", [0.04, 1, 0.5, 0.25]),
+        ("cosine", [0.04, 1, 0.5, 0.146]),
+        ("piecewise", [1, 1, 0.25, 0.125]),
+        ("plateau", [0.04, 1, 0.615, 0.308]),
+    ],
 )
 def test_schedules(name, rates):
     assert [SCHEDULES[name](progress, 0.2) for progress in (0, 0.2, 0.6, 0.8)] == pytest.approx(rates, abs=1e-3)

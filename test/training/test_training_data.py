@@ -18,10 +18,12 @@ from radflow_ros.flow.grid import CartesianGrid, Grid
 from radflow_ros.io.readers.formats import open_events
 from radflow_ros.io.readers.frames import Frame, grey_frames
 from radflow_ros.io.writers.recording_file import write_recording
+from radflow_ros.resources import MODELS
 from radflow_ros.simulation.clips import steady
 from radflow_ros.training import job
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.data.ground_truth import dsec_windows, mvsec_windows
+from radflow_ros.training.data.hindsight import Measurement, hindsight
 from radflow_ros.training.data.mixture import Mixture
 from radflow_ros.training.data.recorded import recorded_windows
 from radflow_ros.training.data.samples import Labels, flipped, to_sample
@@ -104,6 +106,36 @@ def test_held_out_windows_share_no_event_with_the_others(tmp_path, events):
         assert not is_held or last - window.span_ns // 20_000 >= len(events) * 16 // 20
 
 
+def test_hindsight_labels_a_recording_with_its_true_flow(tmp_path, events):
+    write_recording(tmp_path / "clip.h5", SIZE, [events])
+    windows = [window for _, window in recorded_windows(RecordingFile(path=str(tmp_path / "clip.h5")), 20, 0, "tiny")]
+    labelled = [window for window in windows if window.truth is not None]
+    assert len(windows) == 20
+    assert len(labelled) >= 8
+    assert windows[-1].truth is None  # Nothing follows it.
+    for window in labelled:
+        flow = np.nanmedian(window.truth[2:], axis=(1, 2)) * SIZE * 1e9 / window.span_ns
+        assert flow == pytest.approx(SHIFT, abs=4)
+
+
+def test_hindsight_has_no_lag_under_acceleration():
+    def measured(end_ns):  # The velocity is 1e-6 sides per ns at 1000 ns, and rises by 1e-9 each ns.
+        field = np.ones((3, *LABEL_SHAPE), np.float32)
+        field[:2] = 1e-9 * (end_ns - 200)
+        return Measurement(end_ns, 400, field)
+
+    truth = hindsight(measured(1000), [measured(end_ns) for end_ns in range(600, 1600, 100)])
+    assert np.allclose(truth[:, 32, 40], 400 * np.array([0.8e-6, 0.8e-6, 1e-6, 1e-6]), rtol=2e-3, atol=0)
+
+
+def test_a_models_labels_teach_neither_sigma_nor_confidence(mvsec):
+    window = replace(next(mvsec_windows(mvsec, [4], most=1)), is_exact=False)
+    labels = to_sample(window, Grid()).map(lambda field: field[None]).target
+    fields = torch.full((1, 6, *LABEL_SHAPE), 0.01, requires_grad=True)
+    sum(supervised_losses(Estimate(*fields.split([2, 2, 1, 1], 1)), labels, torch.ones(1, 2)).values()).backward()
+    assert fields.grad.any(dim=(0, 2, 3)).tolist() == [True] * 4 + [False] * 2
+
+
 def test_a_recordings_windows_carry_the_frames_near_them(mvsec):
     *_, (_, window) = recorded_windows(RecordingFile(path=mvsec.data, size=SIZE), 10, held_out=0)
     early, late = window.frames
@@ -166,8 +198,8 @@ def test_sets_are_mixed_by_their_chances(tmp_path, mvsec, dsec):
     for name, side in (("mvsec", 10), ("dsec", 20)):
         TrainingWindow(Events.empty(), (side, side), 1000).save(tmp_path / f"{name}.npz")
         stored[name] = [tmp_path / f"{name}.npz"]
-    recipe = load_recipe("finetune", mix={"mvsec": 3, "dsec": 1}, mvsec=[mvsec], dsec=[dsec], pool=400, crop=0)
-    sides = [window.size[0] for window in Mixture(recipe, stored).windows(0, np.random.default_rng(0))]
+    recipe = load_recipe("finetune", mix={"mvsec": 3, "dsec": 1}, mvsec=[mvsec], dsec=[dsec], crop=0)
+    sides = [Mixture(recipe, stored, labelled=True).window(number).size[0] for number in range(400)]
     assert 270 < sides.count(10) < 330
 
 
@@ -194,11 +226,14 @@ def test_stage_two_goes_on_from_stage_one(short, mvsec, dsec):
     assert {path.name for path in out.iterdir()} == {"checkpoint.pt", "weights.pt", "curves"}
 
 
-def test_adapt_says_plainly_when_it_made_things_worse(short, mvsec, capsys):
-    out = short("adapt", mvsec.data, "--size", "128x96", keys="learning_rate: 0.02")
+def test_adapt_hands_back_the_first_weights_when_it_made_things_worse(short, mvsec, capsys):
+    out = short("adapt", mvsec.data, "--size", "128x96", keys="learning_rate: 0.2")
     figures, page = json.loads((out / "report.json").read_text()), (out / "report.html").read_text()
-    assert "WORSE" in capsys.readouterr().out
-    assert "WORSE" in page
+    assert "UNCHANGED" in capsys.readouterr().out
+    assert "UNCHANGED" in page
+    shipped, given = (Checkpoint.load(folder / "weights.pt").weights for folder in (MODELS / "small", out))
+    assert shipped.keys() == given.keys()
+    assert all(torch.equal(tensor, given[name]) for name, tensor in shipped.items())
     assert page.count("<img") > 5
     assert figures["before"]["fwl"] > 1.1
     assert figures["after"]["camera"] > figures["before"]["camera"]

@@ -26,6 +26,7 @@ SCORED_PX = 1.5  # The events of this last bit of motion are scored.
 SCORED_SHARE = 0.3  # They cover at most this fraction of the clip.
 STEADY_END = 0.8  # A clip with a `valid` mask is cut to end this far through the valid events.
 STEADY_NS = 400_000_000  # the length of that cut
+NEWEST_NS = 8_000_000  # In a stream, each estimate is scored at the events of this last part of its window.
 INFORMED_PX = 10  # of motion in the window of the DIS that is told the speed
 
 
@@ -59,7 +60,8 @@ class TruthClip:
         return float(min(lengths(found - truth).sum() / lengths(truth).sum() for truth in truths))
 
 
-def load_clip(path: Path) -> TruthClip:
+def load_clip(path: Path, whole: bool = False) -> TruthClip:
+    """Unless it is wanted `whole`, a clip with a `valid` mask is cut to a steady part."""
     try:
         with np.load(path) as file:
             t, size = stamps_ns(file["t"]), checked_size(file["size"])
@@ -71,9 +73,10 @@ def load_clip(path: Path) -> TruthClip:
                 valid.any() and ((events.x >= 0) & (events.x < size[0]) & (events.y >= 0) & (events.y < size[1])).all()
             ):
                 raise ValueError("it has no valid events, or some lie outside its size")
-            keep = _steady_part(t, valid) if "valid" in file else valid
+            keep = _steady_part(t, valid) if "valid" in file and not whole else np.ones_like(valid)
         clip = TruthClip(size, events[keep], mean[keep], now[keep], valid[keep])
-        if not (keep.any() and clip.speed and clip.flow[clip.scored].any() and clip.flow_instant[clip.scored].any()):
+        scored = clip.valid if whole or not keep.any() else clip.scored
+        if not (clip.flow[scored].any() and clip.flow_instant[scored].any() and clip.speed):
             raise ValueError("nothing moves at its end")
     except (OSError, KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise RadflowError(f"cannot use {path} ({error}): it needs t in seconds, x, y, p, size and flow") from None
@@ -105,6 +108,18 @@ def evaluate_clips(evaluated: EvaluatedModel, folder: Path) -> Results:
         **evaluated.protocol(),
     }
     return Results(f"Clips in {folder}", {**mean, "clips": clips}, protocol, [table], traces)
+
+
+def streamed_error(evaluated: EvaluatedModel, clip: TruthClip, after_ns: int = 0) -> float:
+    """The dense flow's relative error, against each event's own velocity, over the estimates from this far in."""
+    estimator, events, errors = evaluated.estimator(clip.size, dense=False), clip.events, []
+    for result in filter(None, [*estimator.push(events), estimator.flush()]):
+        first_ns = max(result.t_ns - NEWEST_NS + 1, events.t[0] + after_ns)
+        newest = clip.valid & (events.t >= first_ns) & (events.t <= result.t_ns)
+        flow, truth = result.sample(events.x[newest], events.y[newest])[0], clip.flow_instant[newest]
+        if flow.any():
+            errors.append(lengths(flow - truth).sum() / lengths(truth).sum())
+    return float(np.mean(errors or 1))
 
 
 def _steady_part(t: NDArray[np.int64], valid: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -16,7 +16,7 @@ from radflow_ros.datasets.hard_scenes.camera import SIZE, Film
 from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation.evaluated_model import EvaluatedModel
 from radflow_ros.evaluation.metrics import streamed
-from radflow_ros.evaluation.protocols.clips import evaluate_clips, load_clip
+from radflow_ros.evaluation.protocols.clips import evaluate_clips, load_clip, streamed_error
 from radflow_ros.evaluation.protocols.hard_scenes import SHAKEN, board_fractions, noise_fraction, recording_named
 from radflow_ros.evaluation.reports.results import Results, Table, progress
 from radflow_ros.flow.tuning import TUNING
@@ -29,7 +29,6 @@ from radflow_ros.simulation.textures import SIDE
 
 Measure = Callable[[EvaluatedModel], float]
 CLIPS = "ecd_shapes_rotation", "evbench_pan_tilt", "mvsec_indoor_flying1", "atis_pipe", "ecd_slider_depth_frames"
-_NEWEST_NS = 8_000_000  # A real clip is scored at the events of this last part of each window.
 
 
 class Rule(NamedTuple):
@@ -120,12 +119,4 @@ def _room_error(evaluated: EvaluatedModel) -> float:
 
 
 def _clip_error(evaluated: EvaluatedModel, path: Path) -> float:
-    """The dense flow's relative error over all estimates, against the velocity at each event's own time."""
-    clip, errors = load_clip(path), []
-    estimator = evaluated.estimator(clip.size, dense=False)
-    for result in filter(None, [*estimator.push(clip.events), estimator.flush()]):
-        newest = clip.valid & (clip.events.t <= result.t_ns) & (clip.events.t > result.t_ns - _NEWEST_NS)
-        flow, truth = result.sample(clip.events.x[newest], clip.events.y[newest])[0], clip.flow_instant[newest]
-        if flow.any():
-            errors.append(lengths(flow - truth).sum() / lengths(truth).sum())
-    return float(np.mean(errors))
+    return streamed_error(evaluated, load_clip(path))

@@ -1,11 +1,10 @@
-"""Windows cut from a user's recording, without labels."""
+"""Windows cut from a user's recording."""
 
 from __future__ import annotations
 
 import math
-from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 
@@ -17,10 +16,12 @@ from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation.replay import segments
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.flow.fields import event_counts
+from radflow_ros.flow.result import FlowResult
 from radflow_ros.io.readers.formats import open_events
 from radflow_ros.io.readers.frames import Frame, grey_frames
 from radflow_ros.io.recording import Recording
 from radflow_ros.settings import Settings
+from radflow_ros.training.data.hindsight import Labeller
 from radflow_ros.training.data.windows import TrainingWindow
 from radflow_ros.training.recipe import RecordingFile
 
@@ -29,10 +30,13 @@ MIN_SPACING = 0.02  # events a pixel between the ends of two windows, which is a
 KEPT_FRAMES = 32
 
 
-def recorded_windows(file: RecordingFile, most: int, held_out: float) -> Iterator[tuple[bool, TrainingWindow]]:
+def recorded_windows(
+    file: RecordingFile, most: int, held_out: float, teacher: str | None = None
+) -> Iterator[tuple[bool, TrainingWindow]]:
     """Yields whether each window is held out, and the window. The last `held_out` of the events are held out.
 
-    The windows' ends are evenly spread over the events, and the shipped estimator chooses their lengths.
+    The windows' ends are evenly spread over the events, and the estimator chooses their lengths. With a `teacher`, the
+    estimator runs that model, and the windows get labels in hindsight.
     """
     with open_events(**file.model_dump()) as recording, open_events(**file.model_dump()) as again:
         size, counts = recording.size, np.zeros(recording.size[::-1], np.int64)
@@ -42,17 +46,21 @@ def recorded_windows(file: RecordingFile, most: int, held_out: float) -> Iterato
             raise RadflowError(f"{file.path} has {total:,} events: training needs at least {FEWEST_EVENTS:,}")
         count = int(np.clip(total / (MIN_SPACING * counts.size), FEWEST_WINDOWS, max(most, FEWEST_WINDOWS)))
         ends, first_held = [total * (i + 1) // count for i in range(count)], count - math.ceil(held_out * count)
-        estimator, noisy = FlowEstimator(size, Settings(device="cpu")), noisy_pixels(counts)
+        estimator, noisy = FlowEstimator(size, Settings(model=teacher or "", device="cpu")), noisy_pixels(counts)
+        labeller = Labeller()
         with closing(grey_frames(again)) as frames:
-            recent = _RecentFrames(frames)
-            for number, end_ns in enumerate(_fed_until(ends, recording, estimator)):
-                result = estimator.estimate_at(end_ns)
-                start_ns, events = end_ns - result.window_ns, result.window_events
-                if len(events):
-                    events, pair = replace(events, t=events.t - start_ns), recent.pair(start_ns, end_ns)
-                    yield number >= first_held, TrainingWindow(events, size, result.window_ns, None, pair, noisy)
-                if number + 1 == first_held:
-                    estimator.reset()  # No held-out window may reach back into the training events.
+            recent, is_held = _RecentFrames(frames), first_held == 0
+            for number, result in _estimates(ends, recording, estimator, labeller.due_ns):
+                start_ns, events, window = result.t_ns - result.window_ns, result.window_events, None
+                if number is not None and len(events):
+                    events, pair = replace(events, t=events.t - start_ns), recent.pair(start_ns, result.t_ns)
+                    window = TrainingWindow(events, size, result.window_ns, None, pair, noisy)
+                yield from ((is_held, done) for done in labeller.add(result if teacher else None, window))
+                if number in (first_held - 1, count - 1):
+                    # Neither part's windows, nor their labels, may reach into the other part's events.
+                    estimator.reset()
+                    yield from ((is_held, done) for done in labeller.add())
+                    is_held = True
 
 
 def noisy_pixels(counts: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -61,17 +69,21 @@ def noisy_pixels(counts: NDArray[np.int64]) -> NDArray[np.bool_]:
     return np.asarray(counts > 2 * usual + 5 * np.sqrt(usual + 1))
 
 
-def _fed_until(ends: list[int], recording: Recording, estimator: FlowEstimator) -> Iterator[int]:
-    """Feeds the estimator. Each time the event count reaches one of `ends`, yields the last event's time."""
-    done = 0
+def _estimates(
+    ends: list[int], recording: Recording, estimator: FlowEstimator, due_ns: Callable[[], int | None]
+) -> Iterator[tuple[int | None, FlowResult]]:
+    """An estimate when the event count reaches each of `ends`, with its index; and one with None at each `due_ns()`."""
+    done, number = 0, 0
     for events, _ in segments(recording, recording.size):
-        start = 0
-        for end in ends[bisect_right(ends, done) : bisect_right(ends, done + len(events))]:
-            estimator.add(events[start : end - done])
-            start = end - done
-            yield int(events.t[start - 1])
-        estimator.add(events[start:])
-        done += len(events)
+        while len(events) and number < len(ends):
+            to_end = ends[number] - done
+            to_due = to_end if (due := due_ns()) is None else int(events.t.searchsorted(due)) + 1
+            part, events = events[: min(to_end, to_due)], events[min(to_end, to_due) :]
+            estimator.add(part)
+            done += len(part)
+            if len(part) in (to_end, to_due):
+                yield number if len(part) == to_end else None, estimator.estimate_at(int(part.t[-1]))
+                number += len(part) == to_end
 
 
 class _RecentFrames:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -31,6 +32,7 @@ class Labels(NamedTuple):
     weight: Tensor  # about the number of pixels with a recent event
     known: Tensor  # 1 where there is ground truth
     positions: Tensor  # where each label was taken, in the coordinates of `cell_centres`
+    exact: Tensor  # (): 1 for ground truth, and 0 for a model's labels
 
 
 class Observations(NamedTuple):
@@ -43,9 +45,19 @@ class Observations(NamedTuple):
 
 
 class Sample(NamedTuple):
-    voxel: Floats
-    extent: Floats
+    """In a batch, each tensor has a first axis more."""
+
+    voxel: Tensor
+    extent: Tensor
     target: Labels | Observations
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.voxel, self.extent, *self.target
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Sample:
+        voxel, extent, *target = map(change, self.tensors)
+        return Sample(voxel, extent, type(self.target)(*target))
 
 
 @lru_cache(maxsize=32)
@@ -53,13 +65,13 @@ def _voxeliser(grid: AnyGrid, size: Size) -> Voxeliser:
     return Voxeliser(grid, size)
 
 
-def _voxel(window: TrainingWindow, grid: AnyGrid) -> Floats:
-    return _voxeliser(grid, window.size)(window.events, 0, window.span_ns).copy()
+def _voxel(window: TrainingWindow, grid: AnyGrid) -> Tensor:
+    return torch.tensor(_voxeliser(grid, window.size)(window.events, 0, window.span_ns))
 
 
 def to_sample(window: TrainingWindow, grid: AnyGrid) -> Sample:
     target = _observations(window) if window.truth is None else _labels(window, window.truth)
-    return Sample(_voxel(window, grid), extent(window.size), target)
+    return Sample(_voxel(window, grid), torch.from_numpy(extent(window.size)), target)
 
 
 def _labels(window: TrainingWindow, truth: Floats) -> Labels:
@@ -70,7 +82,7 @@ def _labels(window: TrainingWindow, truth: Floats) -> Labels:
     known, truth = np.isfinite(truth[:1]), np.nan_to_num(truth).clip(-MAX_MOTION, MAX_MOTION)
     pixels = label_positions(size) if window.positions is None else window.positions
     fields = truth[:2], truth[2:], weight * known, known, ((pixels + 0.5) / size - 0.5).transpose(2, 0, 1)
-    return Labels(*(torch.tensor(field, dtype=torch.float32) for field in fields))
+    return Labels(*(torch.tensor(field, dtype=torch.float32) for field in (*fields, window.is_exact)))
 
 
 def _observations(window: TrainingWindow) -> Observations:
@@ -85,28 +97,27 @@ def _observations(window: TrainingWindow) -> Observations:
     for i, (t_ns, image) in enumerate(window.frames):
         frames[i] = cv2.resize(image, LATTICE[::-1], interpolation=cv2.INTER_AREA) / 255
         times[i] = t_ns / window.span_ns - 1
-    return Observations(*map(torch.from_numpy, (_voxel(window, LOSS_GRID), points, frames, times)))
+    return Observations(_voxel(window, LOSS_GRID), *map(torch.from_numpy, (points, frames, times)))
 
 
 def flipped(sample: Sample, grid: AnyGrid, across: bool, down: bool) -> Sample:
-    """Mirrors it left to right if `across`, and top to bottom if `down`."""
-    voxel, target = sample.voxel, sample.target
+    """Mirrors a sample or a batch: left to right if `across`, and top to bottom if `down`."""
+    voxel, target, axes = sample.voxel, sample.target, [-2] * down + [-1] * across
     if isinstance(grid, Grid):
-        voxel = voxel[..., ::-1] if across != down else voxel
-        voxel = np.roll(voxel, voxel.shape[-1] // 2, axis=-1) if across else voxel
+        voxel = voxel.flip(-1) if across != down else voxel
+        voxel = voxel.roll(grid.sectors // 2, -1) if across else voxel
     else:
-        voxel = voxel[:, :: -1 if down else 1, :: -1 if across else 1]
-    sign, axes = torch.tensor([1 - 2 * across, 1 - 2 * down, 1, 1])[:, None], [1] * down + [2] * across
+        voxel = voxel.flip(axes)
     if isinstance(target, Labels):
-        motion, flow, weight, known, positions = (field.flip(axes) for field in target)
-        target = Labels(motion * sign[:2, None], flow * sign[:2, None], weight, known, positions * sign[:2, None])
+        motion, flow, positions = (flipped_motion(field, across, down) for field in (*target[:2], target.positions))
+        target = Labels(motion, flow, target.weight.flip(axes), target.known.flip(axes), positions, target.exact)
     else:
-        target = Observations(
-            target.bins.flip(axes), target.points * sign, target.frames.flip(axes), target.frame_times
-        )
-    return Sample(np.ascontiguousarray(voxel), sample.extent, target)
+        x, y, *others = target.points.unbind(-2)
+        points = torch.stack([-x if across else x, -y if down else y, *others], dim=-2)
+        target = Observations(target.bins.flip(axes), points, target.frames.flip(axes), target.frame_times)
+    return Sample(voxel, sample.extent, target)
 
 
-def flipped_motion(motion: Floats, across: bool, down: bool) -> Floats:
-    sign = np.array([-1 if across else 1, -1 if down else 1])
-    return np.ascontiguousarray(motion[:, :: sign[1], :: sign[0]] * sign[:, None, None], np.float32)
+def flipped_motion(motion: Tensor, across: bool, down: bool) -> Tensor:
+    x, y = motion.flip([-2] * down + [-1] * across).unbind(-3)
+    return torch.stack([-x if across else x, -y if down else y], dim=-3)

@@ -26,7 +26,7 @@ FOLDER = ".radflow-windows"
 def stored_windows(recipe: Recipe, out: Path, resuming: bool) -> dict[str, list[Path]]:
     """The windows' files, for each source and for HELD_OUT. A resumed run reuses them."""
     folder = out / FOLDER
-    if not any(getattr(recipe, source) for source in FILE_SOURCES):
+    if not any(getattr(recipe, source) for source in FILE_SOURCES.values()):
         return {}
     if not (resuming and (folder / "index.json").is_file()):
         discard_windows(out)
@@ -37,32 +37,41 @@ def stored_windows(recipe: Recipe, out: Path, resuming: bool) -> dict[str, list[
             discard_windows(out)
             raise
     counts = json.loads((folder / "index.json").read_bytes())
-    return {source: [folder / f"{source}-{i}.npz" for i in range(count)] for source, count in counts.items()}
+    numbers = {source: range(count) if isinstance(count, int) else count for source, count in counts.items()}
+    return {source: [_path(folder, source, i) for i in found] for source, found in numbers.items()}
 
 
 def discard_windows(out: Path) -> None:
     shutil.rmtree(out / FOLDER, ignore_errors=True)
 
 
+def _path(folder: Path, source: str, number: int) -> Path:
+    return folder / f"{FILE_SOURCES.get(source, source)}-{number}.npz"
+
+
 def _fill(folder: Path, recipe: Recipe) -> None:
-    counts, with_frames = dict.fromkeys((*FILE_SOURCES, HELD_OUT), 0), 0
+    """The index has each source's count. For `hindsight`, it lists the recordings' windows that have labels."""
+    counts, labelled, with_frames = dict.fromkeys((*FILE_SOURCES.values(), HELD_OUT), 0), [], 0
     for source, window in progress(_cut(recipe), "window"):
-        window.save(folder / f"{source}-{counts[source]}.npz")
+        window.save(_path(folder, source, counts[source]))
+        labelled += [counts[source]] * (source == "recordings" and window.truth is not None)
         counts[source], with_frames = counts[source] + 1, with_frames + bool(window.frames)
     for source, count in counts.items():
         if not count and (recipe.held_out if source == HELD_OUT else getattr(recipe, source)):
             raise RadflowError(f"the files give no window for {source}: give longer ones, with ground truth that fits")
+    if recipe.recordings and recipe.mix.hindsight and not labelled:
+        raise RadflowError("no motion is found in the recordings: give some in which the camera moves for a while")
     found = ", ".join(f"{count} {source.replace('_', ' ')}" for source, count in counts.items() if count)
     log.info("windows: %s; %d have grey frames", found, with_frames)
     with replacing(folder / "index.json") as scratch:
-        scratch.write_text(json.dumps(counts))
+        scratch.write_text(json.dumps(counts | {"hindsight": labelled}))
 
 
 def _cut(recipe: Recipe) -> Iterator[tuple[str, TrainingWindow]]:
-    most = recipe.windows_per_file
+    most, teacher = recipe.windows_per_file, recipe.teacher if recipe.mix.hindsight or recipe.held_out else None
     for file in recipe.recordings:
         log.info("reading %s", file.path)
-        for is_held, window in recorded_windows(file, most, recipe.held_out):
+        for is_held, window in recorded_windows(file, most, recipe.held_out, teacher):
             yield HELD_OUT if is_held else "recordings", window
     for files in recipe.mvsec:
         log.info("reading %s", files.data)

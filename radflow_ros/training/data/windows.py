@@ -31,6 +31,7 @@ class TrainingWindow:
     frames: tuple[Frame, ...] = ()  # none or two
     noisy: NDArray[np.bool_] | None = None  # (height, width): pixels that the losses ignore
     positions: Floats | None = None  # (*LABEL_SHAPE, 2): the truth's pixel coordinates; by default `label_positions`
+    is_exact: bool = True  # False if a model made the truth
 
     def since(self, t_ns: float) -> Events:
         return self.events[int(self.events.t.searchsorted(t_ns)) :]
@@ -57,9 +58,12 @@ class TrainingWindow:
         return TrainingWindow(events, (width, height), self.span_ns, truth, frames, noisy)
 
     def shortened(self, share: float) -> TrainingWindow:
-        """Keeps the last `share` of the window. The truth is scaled as if the velocity were constant."""
+        """Keeps the last `share` of the window. The truth is scaled as if the acceleration were constant."""
         start_ns = int((1 - share) * self.span_ns)
-        events, truth = self.since(start_ns), None if self.truth is None else self.truth * share
+        events, truth = self.since(start_ns), self.truth
+        if truth is not None:
+            motion, flow = truth[:2], truth[2:]
+            truth = share * np.vstack([flow + share * (motion - flow), flow])
         frames = tuple(Frame(t_ns - start_ns, image) for t_ns, image in self.frames)
         events = replace(events, t=events.t - start_ns)
         return TrainingWindow(events, self.size, self.span_ns - start_ns, truth, frames, self.noisy)

@@ -21,7 +21,7 @@ from radflow_ros.flow.model.file import INPUTS, MOMENTS, OUTPUTS, ModelInfo, fp1
 from radflow_ros.io.writers.atomic import replacing
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.export.fp16 import in_half_precision
-from radflow_ros.training.networks.interface import Inputs, Network
+from radflow_ros.training.networks.interface import Estimate, Inputs, Network
 from radflow_ros.training.networks.refiner.network import has_warp_kernel
 
 OPSET = 18  # ONNX Runtime has run it since 1.14.
@@ -39,8 +39,12 @@ class ExportedNetwork(nn.Module):
     def forward(self, voxel: Tensor, prior: Tensor, extent: Tensor) -> tuple[Tensor, ...]:
         network = self.network
         moments = [network.warp(voxel, prior, extent)] if has_warp_kernel(network) else []
-        estimate = network(Inputs(voxel, prior, extent, *moments))
-        return estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.confidence_logit.sigmoid(), *moments
+        return *model_outputs(network(Inputs(voxel, prior, extent, *moments))), *moments
+
+
+def model_outputs(estimate: Estimate) -> tuple[Tensor, ...]:
+    """In the order of OUTPUTS."""
+    return estimate.motion, estimate.flow, estimate.log_sigma.exp(), estimate.confidence_logit.sigmoid()
 
 
 def export(checkpoint: Checkpoint, path: Path) -> None:
@@ -95,7 +99,7 @@ def _traced(checkpoint: Checkpoint) -> onnx.ModelProto:
     graph = model.graph
     for _ in internal:  # It was an output only so that it would get its name.
         graph.value_info.append(graph.output.pop())
-    for unread in [value for value in graph.input if value.name not in network.INPUTS]:
+    for unread in [value for value in graph.input if value.name not in network.inputs]:
         graph.input.remove(unread)
     return model
 

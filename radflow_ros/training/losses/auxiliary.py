@@ -30,7 +30,7 @@ def _squared_mean_time(positions: Tensor, time: Tensor, polarity: Tensor) -> Ten
     column, row = x.detach().floor()[:, None] + corners[0], y.detach().floor()[:, None] + corners[1]
     inside = (column >= 0) & (column < columns) & (row >= 0) & (row < rows) & (polarity[:, None] != 0)
     weight = (1 - (x[:, None] - column).abs()) * (1 - (y[:, None] - row).abs()) * inside
-    cell = ((((polarity[:, None] > 0) * rows + row) * columns + column) * inside).long().flatten(1)
+    cell = torch.where(inside, ((polarity[:, None] > 0) * rows + row) * columns + column, 0).long().flatten(1)
     empty = positions.new_zeros(len(positions), 2 * rows * columns)
     count, total = (empty.scatter_add(1, cell, part.flatten(1)) for part in (weight, weight * time[:, None]))
     occupied = count / (count + 0.5)

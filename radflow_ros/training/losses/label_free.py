@@ -28,7 +28,7 @@ def label_free_losses(estimate: Estimate, observed: Observations, extent: Tensor
         terms |= RadialLoss(observed.bins, levels[: recipe.radial.scales], extent, recipe.radial)(estimate)
     if weights.temporal:
         terms["temporal"] = temporal(motion, observed.points)
-    if weights.photometric and observed.frame_times.diff().any():
+    if weights.photometric and (recipe.recordings or recipe.simulated_frames):
         terms["photometric"] = photometric(motion, observed.frames, observed.frame_times)
     if weights.self_sigma or weights.self_trust:
         terms |= pseudo_label_losses(estimate, levels[1], extent)

@@ -28,10 +28,12 @@ def supervised_losses(estimate: Estimate, labels: Labels, extent: Tensor, power:
         SEQUENCE_DECAY**age * (magnitude(motion - labels.motion, extent) + 0.05) ** power
         for age, motion in enumerate(motions)
     ]
+    # A model's labels share its errors, so they would teach it to be too sure.
+    exact = labels.exact[:, None, None, None]
     terms = {
         "motion": sum(motion_errors[1:], motion_errors[0]),
         "flow": (error + 0.05) ** power,
-        "sigma": sigma_loss(log_sigma, error),
-        "trust": functional.binary_cross_entropy_with_logits(logit, is_right, reduction="none"),
+        "sigma": exact * sigma_loss(log_sigma, error),
+        "trust": exact * functional.binary_cross_entropy_with_logits(logit, is_right, reduction="none"),
     }
     return {name: (term * weight).mean(dim=(1, 2, 3)) for name, term in terms.items()}

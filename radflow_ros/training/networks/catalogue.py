@@ -11,7 +11,7 @@ from radflow_ros.training.networks.interface import Network
 from radflow_ros.training.networks.least_squares.network import LeastSquares
 from radflow_ros.training.networks.least_squares.tables import SECTOR_STRIDES
 from radflow_ros.training.networks.papers.pwc import IrrPwc, Pwc
-from radflow_ros.training.networks.papers.radial_swin import RadialSwin
+from radflow_ros.training.networks.papers.radial_swin import RadialSwin, swin_stride
 from radflow_ros.training.networks.papers.raft import Raft
 from radflow_ros.training.networks.refiner.network import VARIANTS, Refiner
 
@@ -19,14 +19,15 @@ from radflow_ros.training.networks.refiner.network import VARIANTS, Refiner
 NETWORKS: dict[str, AnyGrid] = {
     **{name: variant.grid for name, variant in VARIANTS.items()},
     "least-squares": Grid(),
-    "radial-swin": Grid(rings=32, sectors=48),
+    "radial-swin": Grid(rings=128, sectors=192),
     "pwc": CartesianGrid(),
     "irr-pwc": CartesianGrid(),
     "raft": CartesianGrid(),
 }
 DEFAULT = "small"
 MAX_WIDTH, MAX_ITERATIONS, MAX_BINS, MAX_CELLS = 4, 64, 33, 2**20
-MAX_SWIN_CELLS = 96 * 256  # The cost of its attention grows with the square of this.
+MAX_RADIUS = 8
+MAX_SWIN_SECTORS = 24 * 64  # The cost of its attention grows with the square of this.
 
 
 def canonical_name(name: str) -> str:
@@ -42,6 +43,9 @@ class Architecture:
     grid: Grid | CartesianGrid | None = None
     heads: Literal[1, 4] = 1
     iterations: int = 12
+    warm_start: bool = True
+    radius: int = 4
+    stride: Literal[4, 8, 16] = 16
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", canonical_name(self.name))
@@ -63,23 +67,24 @@ class Architecture:
                 return LeastSquares(grid, width, cycle_heads)
             case "radial-swin":
                 assert isinstance(grid, Grid)
-                return RadialSwin(grid, width, self.iterations, cycle_heads)
+                return RadialSwin(grid, width, self.iterations, cycle_heads, self.stride, self.warm_start)
             case "pwc":
-                return Pwc(grid, width)
+                return Pwc(grid, width, self.radius, self.warm_start)
             case "irr-pwc":
-                return IrrPwc(grid, width)
+                return IrrPwc(grid, width, self.radius, self.warm_start)
             case "raft":
-                return Raft(grid, width, self.iterations)
+                return Raft(grid, width, self.iterations, self.radius, self.warm_start)
         return Refiner(VARIANTS[self.name], grid, width, cycle_heads)
 
     def _requirements(self) -> list[tuple[str, bool, str]]:
         """For each: the recipe's key, whether it is met, and its wording."""
         grid = self.voxel_grid
         bins, rows, columns = grid.shape
-        most = MAX_SWIN_CELLS if self.name == "radial-swin" else MAX_CELLS
+        most = MAX_SWIN_SECTORS * swin_stride(rows, self.stride) ** 2 if self.name == "radial-swin" else MAX_CELLS
         common = [
             ("width", 0 < self.width <= MAX_WIDTH, f"be above 0 and at most {MAX_WIDTH}"),
             ("iterations", 1 <= self.iterations <= MAX_ITERATIONS, f"be 1 to {MAX_ITERATIONS}"),
+            ("radius", 1 <= self.radius <= MAX_RADIUS, f"be 1 to {MAX_RADIUS}"),
             ("grid.bins", 4 <= bins <= MAX_BINS, f"be 4 to {MAX_BINS}"),
             ("grid", min(rows, columns) >= 2 and rows * columns <= most, f"have 2×2 to {most:,} cells"),
         ]
@@ -89,7 +94,8 @@ class Architecture:
             is_met = isinstance(grid, CartesianGrid) or columns >= SECTOR_STRIDES[-1]
             return [*common, ("grid.sectors", is_met, f"be at least {SECTOR_STRIDES[-1]}")]
         if self.name == "radial-swin":
-            is_met = isinstance(grid, Grid) and (rows <= 8 or rows % 4 == columns % 4 == 0)
-            return [*common, ("grid", is_met, "have rings and sectors that are multiples of 4")]
+            stride = swin_stride(rows, self.stride)
+            is_met = isinstance(grid, Grid) and rows % stride == columns % stride == 0
+            return [*common, ("grid", is_met, f"have rings and sectors that are multiples of {stride}")]
         is_met = isinstance(grid, CartesianGrid) and min(rows, columns) >= 64
         return [*common, ("grid", is_met, "have at least 64 rows and 64 columns")]

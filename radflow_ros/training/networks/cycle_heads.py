@@ -8,7 +8,7 @@ from torch.nn import functional
 from radflow_ros.flow.grid import PITCH
 from radflow_ros.training.networks.interface import Cycle
 from radflow_ros.training.networks.layers import near_zero_head
-from radflow_ros.training.networks.polar import Tessellation, field_positions, quarter_turn
+from radflow_ros.training.networks.polar import PAPER_GRID, Tessellation, field_positions, quarter_turn
 
 
 class CycleHeads(nn.Module):
@@ -23,7 +23,8 @@ class CycleHeads(nn.Module):
 
     def forward(self, features: Tensor, motion: Tensor, extent: Tensor) -> Cycle:
         shape, sides = motion.shape[2:], extent[:, :, None, None]
-        sectors, outwards = Tessellation(shape, extent), functional.normalize(field_positions(shape, extent), dim=1)
+        sectors = Tessellation(shape, extent, PAPER_GRID)
+        outwards = functional.normalize(field_positions(shape, extent), dim=1)
         radial, angular, backward = (PITCH * self.corrections(features)).split([1, 1, 2], dim=1)
         remainder, parts = -motion.detach() * sides, []
         for axis, correction in ((outwards, radial), (quarter_turn(outwards), angular)):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -34,5 +33,16 @@ def sample_bilinear(images: Tensor, positions: Tensor, padding: str = "border") 
 
 def cell_centres(shape: Sequence[int], device: torch.device | None = None) -> Tensor:
     """(2, rows, columns): x and y of each cell. The image spans -0.5 to 0.5 in both."""
-    y, x = np.meshgrid(*[(np.arange(side, dtype="f") + 0.5) / side - 0.5 for side in shape], indexing="ij")
-    return torch.tensor(np.stack([x, y]), device=device)
+    y, x = torch.meshgrid([(torch.arange(side, device=device) + 0.5) / side - 0.5 for side in shape], indexing="ij")
+    return torch.stack([x, y])
+
+
+def compensated(bins: Tensor, motion: Tensor, tau: Tensor) -> Tensor:
+    """Reads each bin where each cell was at that bin's time. `tau` is (bins, 1, 1, 1)."""
+    shape = bins.shape[2:]
+    # Scaled and laid out for `grid_sample` now, while there is one field and not one for each bin.
+    centres, motion = (
+        (2 * field).movedim(-3, -1).contiguous() for field in (cell_centres(shape, bins.device), resized(motion, shape))
+    )
+    paths = torch.addcmul(centres, motion[:, None], tau).flatten(0, 1)
+    return functional.grid_sample(bins.flatten(0, 1)[:, None], paths, align_corners=False).reshape(bins.shape)

@@ -38,12 +38,6 @@ class Estimate(NamedTuple):
     intermediates: tuple[Tensor, ...] = ()  # the motion at each earlier level or iteration, for the loss
     cycle: Cycle | None = None  # only while training with four heads
 
-    def select(self, indices: list[int]) -> "Estimate":
-        """These samples of the batch."""
-        motion, flow, log_sigma, logit = (field[indices] for field in self[:4])
-        cycle = self.cycle and Cycle(*(field[indices] for field in self.cycle))
-        return Estimate(motion, flow, log_sigma, logit, tuple(field[indices] for field in self.intermediates), cycle)
-
 
 class Network(nn.Module):
     """`forward(Inputs) -> Estimate`. Heads that only training needs go under the attribute `cycle`.
@@ -51,7 +45,7 @@ class Network(nn.Module):
     Attribute names are the keys of users' checkpoints, so renaming one needs a step in `upgrades.py`.
     """
 
-    INPUTS: ClassVar[tuple[str, ...]] = ("voxel",)  # the fields of `Inputs` that it uses
+    inputs: tuple[str, ...] = ("voxel",)  # the fields of `Inputs` that it uses
     # The exponent of the endpoint error in the supervised loss. Below 1, large errors count less, but a network that
     # starts at zero flow may stay there.
     ERROR_POWER: ClassVar[float] = 1.0

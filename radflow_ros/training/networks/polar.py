@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from radflow_ros.flow.grid import ARCTAN, Grid
-from radflow_ros.training.networks.filters import cell_centres
+from radflow_ros.training.networks.filters import cell_centres, compensated, sample_bilinear
 
 PAPER_GRID = Grid(rings=8, sectors=12)  # the radial-consistency paper's tessellation
 
@@ -47,11 +47,22 @@ def sample_polar(images: Tensor, positions: Tensor, grid: Grid) -> Tensor:
     return functional.grid_sample(wrapped(images), cells, padding_mode="border", align_corners=False)
 
 
-def sector_centres(grid: Grid) -> tuple[Tensor, Tensor]:
+def sector_centres(grid: Grid, device: torch.device | None = None) -> tuple[Tensor, Tensor]:
     """Each ring's radius (rings, 1), and each sector's outward direction (2, 1, sectors)."""
-    radius = grid.r0 * torch.expm1((torch.arange(grid.rings) + 0.5) / grid.rings_per_rho)
-    angle = (torch.arange(grid.sectors) + 0.5) / grid.sectors_per_radian - math.pi
+    radius = grid.r0 * torch.expm1((torch.arange(grid.rings, device=device) + 0.5) / grid.rings_per_rho)
+    angle = (torch.arange(grid.sectors, device=device) + 0.5) / grid.sectors_per_radian - math.pi
     return radius[:, None], torch.stack([angle.cos(), angle.sin()])[:, None]
+
+
+def polar_compensated(bins: Tensor, motion: Tensor, extent: Tensor, tau: Tensor, grid: Grid) -> Tensor:
+    """`compensated` on the log-polar grid. Paths are straight in ring and angle, which is wrong near the centre."""
+    (radius, outwards), sides = sector_centres(grid, bins.device), extent[:, :, None, None]
+    moved = sample_bilinear(motion, radius * outwards / sides) * sides
+    rings = (moved * outwards).sum(dim=1) * (grid.rings_per_rho / (radius + grid.r0) / grid.rings)
+    turns = (moved * quarter_turn(outwards)).sum(dim=1) / (2 * math.pi * radius)
+    margin = -(-grid.sectors // 16)  # It lets paths cross the seam.
+    paths = wrapped(torch.stack([turns * (grid.sectors / (grid.sectors + 2 * margin)), rings], dim=1), margin)
+    return compensated(wrapped(bins, margin), paths, tau)[..., margin:-margin]
 
 
 def quarter_turn(vectors: Tensor) -> Tensor:
@@ -62,7 +73,7 @@ def quarter_turn(vectors: Tensor) -> Tensor:
 class Tessellation:
     """Pools a Cartesian field over log-polar sectors. Each sample of the batch may have its own sensor."""
 
-    def __init__(self, shape: Sequence[int], extent: Tensor, grid: Grid = PAPER_GRID) -> None:
+    def __init__(self, shape: Sequence[int], extent: Tensor, grid: Grid) -> None:
         self.grid, self._shape = grid, tuple(shape)
         ring, angle = ring_and_angle(field_positions(shape, extent), grid)
         sector = ((angle + math.pi) * grid.sectors_per_radian).long().clamp(0, grid.sectors - 1)

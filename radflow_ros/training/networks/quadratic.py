@@ -39,11 +39,13 @@ class Quadratic(nn.Module):
         normal = normal + self.ridge * (xx[:, :1, :1] + yy[:, :1, :1] + trace_floor)
         projected = (rhs.flatten(2) @ self.terms.T / self.terms.shape[1]).unflatten(1, (2, -1))
         rows = torch.cat([normal, projected.transpose(2, 3).flatten(1, 2)], dim=2)
-        # Gauss-Jordan, since torch.linalg.solve has no ONNX operator. A positive definite matrix needs no pivoting.
-        for i, unit in enumerate(torch.eye(2 * TERMS, device=rows.device)[:, :, None]):
+        # Gaussian elimination, since torch.linalg.solve has no ONNX operator. A positive definite matrix needs no
+        # pivoting. The solution appears in the rows of a negative identity, so there is no back substitution.
+        rows = torch.cat([rows, -torch.eye(*rows.shape[1:], device=rows.device).expand_as(rows)], dim=1)
+        for i in range(2 * TERMS):
             pivot = rows[:, i : i + 1]
-            rows = rows - (rows[:, :, i : i + 1] - unit) * (pivot / pivot[:, :, i : i + 1])
-        return rows[:, :, 2 * TERMS :].unflatten(1, (2, TERMS)).transpose(2, 3).flatten(1, 2)
+            rows = rows - rows[:, :, i : i + 1] * (pivot / pivot[:, :, i : i + 1])
+        return rows[:, 2 * TERMS :, 2 * TERMS :].unflatten(1, (2, TERMS)).transpose(2, 3).flatten(1, 2)
 
     def field(self, coefficients: Tensor) -> Tensor:
         return (coefficients @ self.terms).unflatten(2, self.shape)

@@ -6,6 +6,7 @@ import json
 import logging
 import re
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from pydantic import Field
@@ -36,6 +37,7 @@ class Run(Section):
     changes: dict[str, Any] = Field(default_factory=dict)  # to the recipe, after the study's own
     after: str | None = None  # an earlier run, whose weights this one starts from
     model_of: str | None = None  # an earlier run, whose model is scored again without training
+    seeds: int = Field(default=1, ge=1, le=100)  # With more, each figure is a mean ± half its range.
     off_centre: float = 0.0  # px, from the grid's centre to that of the suite's zooms and turns
 
 
@@ -45,9 +47,10 @@ class Study(Section):
     costs: bool = False  # adds a table of size, arithmetic, time and memory
     runs: dict[str, Run] = Field(min_length=1)
 
-    def recipe(self, name: str) -> Recipe:
+    def recipe(self, name: str, repeat: int = 0) -> Recipe:
         run = self.runs[name]
-        return load_recipe(run.recipe, **merged(self.changes, run.changes))
+        recipe = load_recipe(run.recipe, **merged(self.changes, run.changes))
+        return recipe.model_copy(update={"seed": recipe.seed + repeat})
 
 
 def load_study(name: str) -> Study:
@@ -58,6 +61,8 @@ def load_study(name: str) -> Study:
         study.recipe(label)
         if (source := run.after or run.model_of) and (source not in earlier or study.runs[source].model_of):
             raise RadflowError(f"the run {label!r} builds on {source!r}: name an earlier run that trains")
+        if run.model_of and run.seeds > 1:
+            raise RadflowError(f"the run {label!r} does not train: leave out its seeds")
         if _folder_name(label) in map(_folder_name, earlier):
             raise RadflowError(f"the run {label!r} would share a folder with an earlier one: rename it")
         earlier.append(label)
@@ -71,21 +76,23 @@ def run_study(study: Study, out: Path, clips: Path | None) -> list[Table]:
     scores = {}
     for number, name in enumerate(study.runs, 1):
         log.info("run %d of %d: %s", number, len(study.runs), name)
-        scores[name] = _scores(study, name, out, _trained(study, name, out), clips)
+        scores[name] = [_scores(study, name, repeat, out, clips) for repeat in range(study.runs[name].seeds)]
     tables = [_table(study.title, scores, "accuracy"), *([_table("Cost", scores, "costs")] if study.costs else [])]
     with replacing(out / TABLE) as scratch:
         scratch.write_text("\n".join(table.markdown() for table in tables), encoding="utf-8")
     return tables
 
 
-def _folder_name(name: str) -> str:
-    return re.sub(r"\W+", "-", name.lower()).strip("-")[:80] or "run"
+def _folder_name(name: str, repeat: int = 0) -> str:
+    return (re.sub(r"\W+", "-", name.lower()).strip("-")[:80] or "run") + (f".{repeat}" if repeat else "")
 
 
-def _trained(study: Study, name: str, out: Path) -> Path:
+def _trained(study: Study, name: str, repeat: int, out: Path) -> Path:
     """Trains the run, unless that is already done. Returns the folder that holds its model."""
-    run, recipe, folder = study.runs[name], study.recipe(name), out / _folder_name(name)
-    plan = json.dumps({"recipe": recipe.model_dump(), **run.model_dump(exclude={"recipe", "changes"})}, indent=1)
+    run, recipe, folder = study.runs[name], study.recipe(name, repeat), out / _folder_name(name, repeat)
+    plan = json.dumps(
+        {"recipe": recipe.model_dump(), **run.model_dump(exclude={"recipe", "changes", "seeds"})}, indent=1
+    )
     if not (folder / PLAN).is_file() and not any(folder.glob("[!.]*")):
         folder.mkdir(parents=True, exist_ok=True)
         with replacing(folder / PLAN) as scratch:
@@ -101,8 +108,8 @@ def _trained(study: Study, name: str, out: Path) -> Path:
     return folder
 
 
-def _scores(study: Study, name: str, out: Path, trained: Path, clips: Path | None) -> dict[str, Figures]:
-    file = out / _folder_name(name) / SCORES
+def _scores(study: Study, name: str, repeat: int, out: Path, clips: Path | None) -> dict[str, Figures]:
+    trained, file = _trained(study, name, repeat, out), out / _folder_name(name, repeat) / SCORES
     evaluated = EvaluatedModel(Settings(model=str(trained / MODEL), device="cpu"))
     scores = json.loads(file.read_bytes()) if file.is_file() else {}
     if "simulated" not in scores:
@@ -128,6 +135,13 @@ def _scores(study: Study, name: str, out: Path, trained: Path, clips: Path | Non
     return {"accuracy": accuracy, "costs": scores.get("costs", {})}
 
 
-def _table(title: str, scores: dict[str, dict[str, Figures]], part: str) -> Table:
-    rows: list[list[Cell]] = [[name, *of[part].values()] for name, of in scores.items()]
-    return Table(title, ["run", *next(iter(scores.values()))[part]], rows)
+def _table(title: str, scores: dict[str, list[dict[str, Figures]]], part: str) -> Table:
+    columns = next(iter(scores.values()))[0][part]
+    rows = [[name, *(_cell([of[part][key] for of in seeds]) for key in columns)] for name, seeds in scores.items()]
+    return Table(title, ["run", *columns], rows)
+
+
+def _cell(values: list[Any]) -> Cell:
+    if len(values) == 1 or not isinstance(values[0], float):
+        return values[0]
+    return f"{fmean(values):.3f} ± {(max(values) - min(values)) / 2:.3f}"

@@ -61,7 +61,7 @@ MIN_EDGES_OVER_NOISE = 0.7  # Pure noise has half of this ratio, and nearly all 
 class LeastSquares(Network):
     """Inside, motion is in lattice cells a window."""
 
-    INPUTS = ("voxel", "prior", "extent")
+    inputs = ("voxel", "prior", "extent")
     ERROR_POWER = 0.7  # Outliers must not outweigh the precision of the other cells.
     cells: Tensor
     scale_weights: Tensor

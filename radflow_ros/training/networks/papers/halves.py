@@ -1,6 +1,9 @@
 """What PWC-Net, IRR-PWC and RAFT share: the window's two halves stand in for two frames.
 
 Flow is wanted at the window's end, so the newer half is the reference, and its match in the older lies at -motion / 2.
+
+Unlike frames, the halves are smeared by the motion, and less than a cell of the features apart. A warm start mends
+both: each bin is warped along the previous estimate, and the network finds only what is left.
 """
 
 from __future__ import annotations
@@ -9,7 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from radflow_ros.flow.grid import AnyGrid, bin_times
-from radflow_ros.training.networks.filters import BLUR, cell_centres, filtered
+from radflow_ros.training.networks.filters import BLUR, cell_centres, compensated, filtered
+from radflow_ros.training.networks.interface import Inputs
 from radflow_ros.training.networks.layers import constants
 from radflow_ros.training.networks.papers.parts import normalised
 
@@ -17,21 +21,26 @@ from radflow_ros.training.networks.papers.parts import normalised
 class Halves(nn.Module):
     """Doubles the batch: all the newer halves, and then all the older ones. Both include the middle bin."""
 
+    tau: Tensor
     share: Tensor
 
-    def __init__(self, grid: AnyGrid) -> None:
+    def __init__(self, grid: AnyGrid, warm_start: bool) -> None:
         super().__init__()
-        self.channels = (grid.bins + 1) // 2
-        constants(self, share=bin_times(grid)[1][:, None, None])
+        self.channels, self.warm_start = (grid.bins + 1) // 2, warm_start
+        tau, share = bin_times(grid)
+        constants(self, tau=tau[:, None, None, None], share=share[:, None, None])
 
-    def forward(self, voxel: Tensor) -> Tensor:
-        voxel = normalised(filtered(voxel / self.share, BLUR, BLUR))
-        return torch.cat([voxel[:, -self.channels :], voxel[:, : self.channels]])
+    def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """Also returns the motion that they were warped along, which is zero without a warm start."""
+        voxel = normalised(filtered(inputs.voxel / self.share, BLUR, BLUR))
+        voxel = compensated(voxel, inputs.prior, self.tau) if self.warm_start else voxel
+        halves = torch.cat([voxel[:, -self.channels :], voxel[:, : self.channels]])
+        return halves, inputs.prior if self.warm_start else torch.zeros_like(inputs.prior)
 
 
-def match_positions(motion: Tensor) -> Tensor:
-    """Where each cell was in the older half."""
-    return cell_centres(motion.shape[2:], motion.device) - motion / 2
+def match_positions(residual: Tensor) -> Tensor:
+    """Where each cell was in the older half, given the motion that the warp has left."""
+    return cell_centres(residual.shape[2:], residual.device) - residual / 2
 
 
 def normalised_features(features: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,6 +20,7 @@ from radflow_ros.training.networks.papers.swin import Swin
 from radflow_ros.training.networks.polar import (
     PAPER_GRID,
     field_positions,
+    polar_compensated,
     quarter_turn,
     sample_polar,
     sector_centres,
@@ -28,6 +29,11 @@ from radflow_ros.training.networks.polar import (
 
 DEPTHS = (2, 2, 6, 2)  # blocks in each of Swin's stages
 HEAD_UNIT = 0.04  # A head's output of 1 is a motion of this many r_max a window.
+
+
+def swin_stride(rings: int, most: int) -> int:
+    """The CNN's stride. It stops once the grid is as coarse as the paper's."""
+    return min(2 ** max(math.ceil(math.log2(max(rings, 1) / PAPER_GRID.rings)), 0), most)
 
 
 class PolarConvolution(nn.Conv2d):
@@ -41,7 +47,7 @@ class PolarConvolution(nn.Conv2d):
 
 
 class GruHead(nn.Module):
-    """Refines a flow of `outputs` components in each sector, starting from zero."""
+    """Refines a flow of `outputs` components in each sector, starting from `start` or from zero."""
 
     def __init__(self, inputs: int, hidden: int, outputs: int, iterations: int) -> None:
         super().__init__()
@@ -51,10 +57,11 @@ class GruHead(nn.Module):
         )
         self.step = near_zero_head(hidden, outputs)
 
-    def forward(self, features: Tensor) -> tuple[list[Tensor], Tensor]:
+    def forward(self, features: Tensor, start: Tensor | None = None) -> tuple[list[Tensor], Tensor]:
         """The flow after each iteration, and the last hidden state."""
         hidden, context = self.enter(features).chunk(2, dim=1)
-        hidden, flows = hidden.tanh(), [torch.zeros_like(features[:, : self.step.out_channels])]
+        hidden = hidden.tanh()
+        flows = [torch.zeros_like(features[:, : self.step.out_channels]) if start is None else start]
         for _ in range(self.iterations):
             hidden = self.gru(hidden, torch.cat([context, flows[-1]], dim=1))
             flows.append(flows[-1] + self.step(hidden))
@@ -64,19 +71,21 @@ class GruHead(nn.Module):
 class RadialSwin(Network):
     """A head gives flow as (Δr, r·Δθ), since Δθ is singular at the centre."""
 
-    INPUTS = ("voxel", "prior", "extent")
+    inputs = ("voxel", "prior", "extent")
     cell_weights: Tensor
     axes: Tensor
     centres: Tensor
+    tau: Tensor
 
-    def __init__(self, grid: Grid, width: float, iterations: int, cycle_heads: bool) -> None:
+    def __init__(
+        self, grid: Grid, width: float, iterations: int, cycle_heads: bool, most_stride: int, warm_start: bool
+    ) -> None:
         super().__init__()
-        self.sectors, inputs = grid, grid.bins
+        self.grid, self.sectors, self.warm_start, inputs = grid, grid, warm_start, grid.bins
         layers: list[nn.Module] = []
         # The CNN is cheap and is what detects motion, so it shrinks only with the square root of `width`.
         for depth, outputs in enumerate(channels(math.sqrt(width), 64, 128, 256, 256)):
-            # Stop striding once the grid is as coarse as the paper's.
-            stride = 2 if depth < 2 and self.sectors.rings > PAPER_GRID.rings else 1
+            stride = 2 if 2**depth < swin_stride(grid.rings, most_stride) else 1
             layer = PolarConvolution(inputs, outputs, stride, bias=False)
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
             if depth == 0:
@@ -98,20 +107,25 @@ class RadialSwin(Network):
         radius, outwards = sector_centres(self.sectors)
         axes = HEAD_UNIT * torch.stack([outwards, quarter_turn(outwards)])
         constants(self, cell_weights=cell_weights[..., None], axes=axes, centres=radius * outwards)
+        constants(self, tau=bin_times(grid)[0][:, None, None, None])
 
     def forward(self, inputs: Inputs) -> Estimate:
         voxel, prior, extent, _ = inputs
         sides, positions = extent[:, :, None, None], field_positions(FIELD, extent)
         peak = functional.max_pool2d(voxel.abs().sum(dim=1, keepdim=True), voxel.shape[2] // self.sectors.rings)
         occluded = sample_bilinear(occlusion(prior, extent), self.centres / sides)
-        features = self.cnn(normalised(voxel * self.cell_weights)) + self.position + self.gamma * occluded
+        bins, start = normalised(voxel * self.cell_weights), None
+        if self.warm_start:
+            bins = polar_compensated(bins, prior, extent, self.tau, self.grid)
+            start = (_extrapolated(prior * sides, self.centres / sides)[:, None] * self.axes).sum(dim=2) / HEAD_UNIT**2
+        features = self.cnn(bins) + self.position + self.gamma * occluded
         features = self.swin(features, (peak < 1e-6).float())
 
         def field(flow: Tensor, axes: Tensor = self.axes) -> Tensor:
             """Converts each sector's polar flow to x and y, and upsamples it bilinearly."""
             return sample_polar((flow[:, :, None] * axes).sum(dim=1), positions, self.sectors) / sides
 
-        flows, hidden = self.head(features)
+        flows, hidden = self.head(features, start)
         intermediates = [field(flow) for flow in flows[:-1] if self.training]
         estimate = OutputHeads.estimate(
             field(flows[-1]), sample_polar(self.output_heads(hidden), positions, self.sectors), intermediates
@@ -121,6 +135,12 @@ class RadialSwin(Network):
         radial, angular, backward = (head(features)[0][-1] for head in self.cycle)
         cycle = Cycle(field(radial, self.axes[:1]), field(angular, self.axes[1:]), field(backward))
         return estimate._replace(cycle=cycle)
+
+
+def _extrapolated(field: Tensor, positions: Tensor) -> Tensor:
+    """Reads a field, and continues it linearly to the sectors whose centres lie outside the sensor."""
+    edge = positions.clamp(-0.45, 0.45)
+    return 2 * sample_bilinear(field, edge) - sample_bilinear(field, 2 * edge - positions)
 
 
 def occlusion(motion: Tensor, extent: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from radflow_ros.training.networks.papers.halves import Halves, match_positions,
 from radflow_ros.training.networks.papers.parts import TYPICAL_MOTION, ConvGru, OutputHeads, motion_filters
 
 STRIDE = 8  # of the encoders
-LEVELS, SPAN = 4, 9  # of the correlation pyramid, and the side of the square that is looked up in each level
+LEVELS = 4  # of the correlation pyramid
 Norm = Callable[[int], nn.Module]
 
 
@@ -29,10 +29,11 @@ class ResidualBlock(nn.Module):
         super().__init__()
         first, second = _normed(inputs, outputs, 3, stride, norm), _normed(outputs, outputs, 3, 1, norm)
         self.branch = nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
-        self.skip = nn.Identity() if stride == 1 else _normed(inputs, outputs, 1, stride, norm)
+        self.stride, self.skip = stride, nn.Identity() if stride == 1 else _normed(inputs, outputs, 1, 1, norm)
 
     def forward(self, images: Tensor) -> Tensor:
-        return (self.skip(images) + self.branch(images)).relu()
+        # With AVX-512, torch crashes in the backward pass of a narrow 1×1 convolution that has a stride of its own.
+        return (self.skip(images[..., :: self.stride, :: self.stride]) + self.branch(images)).relu()
 
 
 def encoder(inputs: int, outputs: int, width: float, norm: Norm) -> MixedPrecision:
@@ -52,10 +53,10 @@ def encoder(inputs: int, outputs: int, width: float, norm: Norm) -> MixedPrecisi
 class Update(nn.Module):
     """The motion encoder, then a GRU along the rows and one along the columns."""
 
-    def __init__(self, hidden: int, width: float) -> None:
+    def __init__(self, hidden: int, width: float, radius: int) -> None:
         super().__init__()
         a, b, c, d = channels(width, 256, 192, 128, 64)
-        self.costs = nn.Sequential(convolution(LEVELS * SPAN * SPAN, a, 1), convolution(a, b))
+        self.costs = nn.Sequential(convolution(LEVELS * (2 * radius + 1) ** 2, a, 1), convolution(a, b))
         self.motion = nn.Sequential(convolution(2, c, 7), convolution(c, d))
         self.join = convolution(b + d, hidden - 2)
         self.grus = nn.ModuleList(
@@ -72,16 +73,17 @@ class Update(nn.Module):
 
 
 class Correlation:
-    def __init__(self, newer: Tensor, older: Tensor) -> None:
+    def __init__(self, newer: Tensor, older: Tensor, radius: int) -> None:
         pairs = newer.flatten(2).transpose(1, 2) @ older.flatten(2)
         self._pyramid = [pairs.reshape(-1, 1, *older.shape[2:])]
         for _ in range(LEVELS - 1):
             self._pyramid.append(functional.avg_pool2d(self._pyramid[-1], 2))
-        around = SPAN * cell_centres((SPAN, SPAN), newer.device)
+        span = 2 * radius + 1
+        around = span * cell_centres((span, span), newer.device)
         self._around = [around / newer.new_tensor([[[level.shape[3]]], [[level.shape[2]]]]) for level in self._pyramid]
 
     def lookup(self, positions: Tensor) -> Tensor:
-        """(batch, LEVELS · SPAN², rows, columns)."""
+        """(batch, LEVELS · (2 · radius + 1)², rows, columns)."""
         centres = positions.permute(0, 2, 3, 1).reshape(-1, 2, 1, 1)
         found = [
             sample_bilinear(level, centres + around, "zeros")
@@ -91,27 +93,28 @@ class Correlation:
 
 
 class Raft(Network):
-    def __init__(self, grid: AnyGrid, width: float, iterations: int) -> None:
+    def __init__(self, grid: AnyGrid, width: float, iterations: int, radius: int, warm_start: bool) -> None:
         super().__init__()
-        self.iterations = iterations
-        self.halves, (hidden, wide) = Halves(grid), channels(width, 128, 256)
+        self.iterations, self.radius = iterations, radius
+        self.field = STRIDE * -(-grid.shape[1] // STRIDE), STRIDE * -(-grid.shape[2] // STRIDE)
+        self.inputs = ("voxel", "prior") if warm_start else ("voxel",)
+        self.halves, (hidden, wide) = Halves(grid, warm_start), channels(width, 128, 256)
         self.features = encoder(self.halves.channels, wide, width, nn.InstanceNorm2d)
         self.context = encoder(self.halves.channels, 2 * hidden, width, nn.BatchNorm2d)
-        self.update = MixedPrecision(Update(hidden, width))
+        self.update = MixedPrecision(Update(hidden, width, radius))
         self.step = MixedPrecision(nn.Sequential(convolution(hidden, wide), near_zero_head(wide, 2, 3)))
         self.mask = MixedPrecision(nn.Sequential(convolution(hidden, wide), near_zero_head(wide, 9 * STRIDE * STRIDE)))
         self.output_heads = OutputHeads(hidden)
 
     def forward(self, inputs: Inputs) -> Estimate:
-        halves = self.halves(inputs.voxel)
-        correlation = Correlation(*normalised_features(self.features(halves)))
+        halves, prior = self.halves(inputs)
+        correlation = Correlation(*normalised_features(self.features(halves)), self.radius)
         hidden, context = self.context(halves[: len(inputs.voxel)]).chunk(2, dim=1)
-        hidden, context, motions = hidden.tanh(), context.relu(), [torch.zeros_like(hidden[:, :2])]
+        hidden, context, motions = hidden.tanh(), context.relu(), [functional.avg_pool2d(prior, STRIDE)]
         for _ in range(self.iterations):
             motion = motions[-1].detach()
-            hidden = self.update(
-                hidden, context, 4 * correlation.lookup(match_positions(motion)), motion / TYPICAL_MOTION
-            )
+            costs = correlation.lookup(match_positions(motion - motions[0]))
+            hidden = self.update(hidden, context, 4 * costs, motion / TYPICAL_MOTION)
             motions.append(motion + TYPICAL_MOTION * self.step(hidden))
         return OutputHeads.estimate(
             convex_upsampled(motions[-1], self.mask(hidden)), self.output_heads(hidden), motions[1:-1]

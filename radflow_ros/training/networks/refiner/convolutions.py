@@ -6,10 +6,12 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional
 
 from radflow_ros.training.networks.filters import resized
+from radflow_ros.training.networks.layers import constants
 
 SCALES = 3
 ENERGY_FLOOR = 1e-3  # about the energy of one event
@@ -40,14 +42,17 @@ def blocks(width: int, count: int) -> nn.Sequential:
 class MotionEnergy(nn.Module):
     """Products of pairs of space-time filters, divided by the local energy. They ignore contrast and its sign."""
 
+    mean: Tensor
+
     def __init__(self, moments: int, pairs: int, width: int) -> None:
         super().__init__()
         self.filters, self.pool = conv(moments, 2 * pairs, 4, 2, bias=False), conv(pairs, width, 3, 2, bias=False)
         self.level = conv(1, width, 1, gain=0.5)
+        constants(self, mean=np.full((1, moments, 4, 4), 1 / (16 * moments)))
 
     def forward(self, moments: Tensor) -> Tensor:
         first, second = self.filters(moments).chunk(2, dim=1)
-        energy = functional.avg_pool2d(moments.square().mean(dim=1, keepdim=True), 4)
+        energy = functional.conv2d(moments * moments, self.mean, stride=4)  # ONNX Runtime's own mean is slower.
         energy = functional.avg_pool2d(energy, 3, 1, 1) + ENERGY_FLOOR
         return self.pool(first * second) / energy + self.level(energy.log() / 2 + 2)
 

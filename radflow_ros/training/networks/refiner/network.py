@@ -20,7 +20,7 @@ from radflow_ros.flow.grid import PITCH, AnyGrid, Grid
 from radflow_ros.training.networks.cycle_heads import CycleHeads
 from radflow_ros.training.networks.filters import cell_centres, resized
 from radflow_ros.training.networks.interface import Estimate, Inputs, Network
-from radflow_ros.training.networks.layers import MixedPrecision, channels, constants, softmax
+from radflow_ros.training.networks.layers import MixedPrecision, channels, constants
 from radflow_ros.training.networks.quadratic import Quadratic
 from radflow_ros.training.networks.refiner.convolutions import Decoder, Encoder
 from radflow_ros.training.networks.refiner.warp import TorchWarp
@@ -29,6 +29,7 @@ UNITS_PER_SIDE = (80.0, 64.0)  # The layers see motion in these units. A scene m
 RIDGE = (2.5e-5, 2.5e-4, 2.5e-4, 1.5e-3, 1.5e-3, 1.5e-3)  # regularises each term of the global motion
 GRADIENT = [[[0, 0, 0], [-1, 0, 1], [0, 0, 0]], [[0, -1, 0], [0, 0, 0], [0, 1, 0]]]  # x, then y
 MASK_BIAS = (0, 0, 0, 0, 1, 0, 0, 0, 0, 1.5)  # upsampling logits: of the 3×3 cells, and then of the global motion
+MAX_LOGIT = 50.0  # Its exponential fits FP32 with room to spare.
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,14 @@ VARIANTS = {
 
 
 class Refiner(Network):
-    INPUTS = ("voxel", "prior", "extent")
+    inputs = ("voxel", "prior", "extent")
     ERROR_POWER = 0.7  # Outliers must not outweigh the precision of the other cells.
     units: Tensor
     centres: Tensor
     gradient: Tensor
     mask_bias: Tensor
+    neighbours: Tensor
+    ones: Tensor
 
     def __init__(self, variant: Variant, grid: AnyGrid, width: float, cycle_heads: bool) -> None:
         super().__init__()
@@ -68,7 +71,8 @@ class Refiner(Network):
         self.half_quadratic, self.quadratic, self.double_quadratic = (Quadratic(shape, RIDGE) for shape in shapes)
         self.cycle = CycleHeads(widths[0]) if cycle_heads else None
         constants(self, units=np.reshape(UNITS_PER_SIDE, (2, 1, 1)), centres=cell_centres(variant.field))
-        constants(self, gradient=np.array(2 * GRADIENT)[:, None], mask_bias=np.reshape(MASK_BIAS, (10, 1, 1, 1)))
+        constants(self, gradient=np.array(2 * GRADIENT)[:, None], mask_bias=np.repeat(MASK_BIAS, 4)[:, None, None])
+        constants(self, neighbours=np.eye(9).reshape(9, 1, 3, 3), ones=np.ones((1, 10)))
 
     def forward(self, inputs: Inputs) -> Estimate:
         voxel, prior, extent, moments = inputs
@@ -122,11 +126,12 @@ class Refiner(Network):
 
     def _upsampled(self, local: Tensor, mask: Tensor) -> Tensor:
         """Convex upsampling: each quarter of a cell blends the nine cells around it, and the global motion."""
-        (rows, columns), padded = self.field, functional.pad(local, (1,) * 4, mode="replicate")
-        weights = softmax(2 * mask.unflatten(1, (10, 4)) + self.mask_bias)
-        around = [padded[:, :, None, i : i + rows, j : j + columns] for i in range(3) for j in range(3)]
-        parts = [cells * weight for cells, weight in zip(around, weights.split(1, dim=1), strict=False)]
-        return functional.pixel_shuffle(sum(parts[1:], parts[0]).flatten(1, 2), 2)
+        padded = functional.pad(local.flatten(0, 1), (1,) * 4, mode="replicate")
+        around = functional.conv2d(padded[:, None], self.neighbours).reshape(len(local), 4, 9, 1, -1)
+        # A softmax whose sums are matrix products, and whose division comes last, has the fewest and quickest steps.
+        powers = (2 * mask + self.mask_bias).clamp(-MAX_LOGIT, MAX_LOGIT).exp().reshape(len(local), 1, 10, 4, -1)
+        blend = self.ones[:, :9] @ (around * powers[:, :, :9]).flatten(3) / (self.ones @ powers.flatten(3))
+        return functional.pixel_shuffle(blend.reshape(len(local), 16, *self.field), 2)
 
 
 def has_warp_kernel(network: Network) -> TypeGuard[Refiner]:

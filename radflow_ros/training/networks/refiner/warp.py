@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from radflow_ros.flow.grid import PITCH, AnyGrid, Grid, bin_times
 from radflow_ros.flow.warp import CEILING, TAPS, blurs, moment_basis
-from radflow_ros.training.networks.filters import cell_centres, resized, sample_bilinear
+from radflow_ros.training.networks.filters import cell_centres, compensated, resized
 from radflow_ros.training.networks.layers import constants
 from radflow_ros.training.networks.polar import sample_polar, wrapped
 
@@ -33,9 +33,7 @@ class TorchWarp(nn.Module):
 
     def forward(self, voxel: Tensor, prior: Tensor, extent: Tensor) -> Tensor:
         bins = CEILING * functional.softsign(self._density(voxel, extent) / CEILING)
-        paths = self.centres + resized(prior, self.shape[1:])[:, None] * self.tau
-        warped = sample_bilinear(bins.flatten(0, 1)[:, None], paths.flatten(0, 1), padding="zeros")
-        return functional.conv2d(warped.reshape(bins.shape), self.basis)
+        return functional.conv2d(compensated(bins, prior, self.tau), self.basis)
 
     def _density(self, voxel: Tensor, extent: Tensor) -> Tensor:
         """The voxel resampled to the Cartesian lattice, in events for each square of PITCH."""

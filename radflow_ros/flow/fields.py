@@ -64,8 +64,9 @@ def quantiles(values: NDArray, counts: NDArray[np.intp], levels: tuple[float, ..
     """Quantiles of a field over events. `counts` is the number of events in each cell."""
     cells = np.flatnonzero(counts > 0)
     cells = cells[:: max(len(cells) // 500, 1)]  # A sample of the cells is enough, and much quicker.
-    ordered = np.sort(values.ravel()[cells].repeat(counts.ravel()[cells]))
-    return [float(ordered[math.ceil(level * len(ordered)) - 1]) for level in levels]
+    cells = cells[values.ravel()[cells].argsort()]
+    ranks = counts.ravel()[cells].cumsum()
+    return [values.item(cells[ranks.searchsorted(math.ceil(level * ranks[-1]))]) for level in levels]
 
 
 def event_counts(events: Events, size: Size, shape: tuple[int, ...]) -> NDArray[np.intp]:

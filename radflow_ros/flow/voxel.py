@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.flow.grid import AnyGrid, Floats, extent
-from radflow_ros.kernels.jit import kernel
+from radflow_ros.kernels.jit import helper, kernel
+from radflow_ros.kernels.vectors import Vector, load_pair, multiply_add, pair, store
 
 F = np.float32  # A Python float would turn a kernel's arithmetic into float64.
 U = np.uint64  # numba checks each signed index for being negative.
@@ -39,7 +40,7 @@ def _spread(
     t: NDArray, ring: Floats, sector: Floats, p: NDArray, start_ns: int, bins_per_ns: F,
     bins: int, rings: int, sectors: int, work: Floats, voxel: Floats,
 ) -> None:  # fmt: skip
-    corners = np.empty((2, BLOCK), np.int32)
+    corners, is_at_seam = np.empty(BLOCK, np.int32), np.empty(BLOCK, np.bool_)
     for first in range(0, len(t), BLOCK):
         count = min(BLOCK, len(t) - first)
         for i in range(count):
@@ -51,16 +52,22 @@ def _spread(
                 min(np.floor(k), F(rings - 2)),
                 min(np.floor(s), F(sectors - 1)),
             )
-            corners[0, i] = np.int32(b) * np.int32(rings * sectors) + np.int32(k0 * F(sectors) + s0)
-            corners[1, i] = 1 if s0 < F(sectors - 1) else 1 - sectors
+            corners[i] = np.int32(b) * np.int32(rings * sectors) + np.int32(k0 * F(sectors) + s0)
+            is_at_seam[i] = s0 == F(sectors - 1)
             work[1, i], work[2, i], work[3, i] = work[0, i] - b, k - k0, s - s0
         for i in range(count):
-            sign, here, onward = F(2 * p[U(first + i)] - 1), corners[0, i], work[3, i]
-            late, step = sign * work[1, i], corners[1, i]
-            for at, share in ((np.int64(here), sign - late), (here + rings * sectors, late)):
-                outer = share * work[2, i]
-                inner = share - outer
-                voxel[U(at)] += inner - inner * onward
-                voxel[U(at + step)] += inner * onward
-                voxel[U(at + sectors)] += outer - outer * onward
-                voxel[U(at + sectors + step)] += outer * onward
+            sign, here, outer, onward = F(2 * p[U(first + i)] - 1), corners[i], work[2, i], work[3, i]
+            early, late = sign - sign * work[1, i], sign * work[1, i]
+            if is_at_seam[i]:
+                _add(voxel, here - 1, rings, sectors, early, late, outer, pair(F(0), F(1) - onward))
+                _add(voxel, here + 1 - sectors, rings, sectors, early, late, outer, pair(onward, F(0)))
+            else:
+                _add(voxel, here, rings, sectors, early, late, outer, pair(F(1) - onward, onward))
+
+
+@helper
+def _add(voxel: Floats, here: int, rings: int, sectors: int, early: F, late: F, outer: F, both: Vector) -> None:
+    """Adds to two bins, two rings and two adjacent sectors. `both` are the sectors' shares."""
+    for at, share in ((np.int64(here), early), (np.int64(here + rings * sectors), late)):
+        store(voxel, at, multiply_add(both, share - share * outer, load_pair(voxel, at)))
+        store(voxel, at + sectors, multiply_add(both, share * outer, load_pair(voxel, at + sectors)))

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from radflow_ros.flow.fields import resized
 from radflow_ros.flow.grid import PITCH, AnyGrid, Floats, Grid, bin_times, time_polynomials
 from radflow_ros.kernels.bilinear import bilinear, locate
-from radflow_ros.kernels.jit import kernel, shared_kernel
-from radflow_ros.kernels.vectors import LANES, store
+from radflow_ros.kernels.jit import helper, kernel, shared_kernel
+from radflow_ros.kernels.vectors import LANES, load, multiply_add, store, uniform
 
 F, U = np.float32, np.uint64
 CEILING = 8.0  # Densities saturate here, so that their products fit FP16.
@@ -50,31 +50,30 @@ class Warp:
         """`shape` is (moments, rows, columns), with a multiple of LANES columns."""
         count, rows, columns = shape
         across_rings, across_sectors = blurs(grid, columns)
-        self._blurs = across_rings, _nonzero_ranges(across_rings.T), across_sectors, _nonzero_ranges(across_sectors)
+        self._blurs = across_rings, _nonzero_ranges(across_rings), across_sectors, _nonzero_ranges(across_sectors)
         self._tau, self._basis = bin_times(grid)[0], moment_basis(grid, count)
-        self._smooth = np.zeros((1, grid.rings + 1, grid.sectors + 2), F)  # The first two sectors repeat at the end.
+        width = LANES * -(-(grid.sectors + 2) // LANES)  # The first sectors repeat at the end.
+        self._rows, self._smooth = np.zeros((grid.rings, width), F), np.zeros((1, grid.rings + 1, width), F)
         self._density = np.zeros((grid.bins, rows + 3, columns + 3), F)  # Beyond the sensor, reads meet these zeros.
-        self._warped = np.empty((grid.bins, rows * columns), F)
         self._lattice = np.indices((rows, columns), F)[::-1].reshape(2, -1)
         ring, sector = grid.cells(self._lattice.copy(), (columns, rows), extent)
         self._polar, self._reads = _empty_reads(rows * columns), _empty_reads(BLOCK)
-        locate(sector, ring.clip(0, grid.rings - 1), F(1), grid.rings + 1, grid.sectors + 2, *self._polar)
+        locate(sector, ring.clip(0, grid.rings - 1), F(1), grid.rings + 1, width, *self._polar)
         self._shape = rows, columns
 
     def load(self, voxel: Floats) -> Warp:
         """Unwrap the log-polar voxel onto the lattice."""
-        for counts, read in zip(voxel, self._warped, strict=True):
-            self._smooth.fill(0)
-            _blur(counts, *self._blurs, self._smooth[0])
-            _read(self._smooth, 0, *self._polar, read)
-        _saturate(self._warped, self._density)
+        for counts, density in zip(voxel, self._density, strict=True):
+            _blur(counts, *self._blurs, self._rows, self._smooth[0])
+            _unwrap(self._smooth, *self._polar, density)
         return self
 
     def __call__(self, prior: Floats) -> Floats:
         """`prior` is (2, any rows, any columns), in sensor sides per window."""
         motion = resized(prior * np.array(self._shape[::-1], F)[:, None, None], self._shape).reshape(2, -1)
-        _warp(self._density, self._lattice, motion, self._tau, *self._reads, self._warped)
-        return (self._basis @ self._warped).reshape(-1, *self._shape)
+        moments = np.empty((len(self._basis), motion.shape[1]), F)
+        _warp(self._density, self._lattice, motion, self._tau, self._basis, *self._reads, moments)
+        return moments.reshape(-1, *self._shape)
 
 
 def _empty_reads(count: int) -> tuple[NDArray[np.uint32], Floats, Floats]:
@@ -87,30 +86,35 @@ def _nonzero_ranges(weights: Floats) -> NDArray[np.intp]:
     return np.array([np.flatnonzero(row)[[0, -1]] for row in weights]) + np.array([0, 1])
 
 
+@helper
+def _weighted_sum(weights: Floats, first: int, end: int, values: Floats, stride: int, out: Floats) -> None:
+    """Sets `out` to the sum over k of weights[k] times the flat `values` from k * stride on."""
+    for i in range(0, len(out), LANES):
+        total = uniform(F(0))
+        for k in range(first, end):
+            total = multiply_add(weights[U(k)], load(values, k * stride + i), total)
+        store(out, i, total)
+
+
 @kernel
 def _blur(
     counts: Floats, across_rings: Floats, ring_ranges: NDArray, across_sectors: Floats, tap_ranges: NDArray,
-    smooth: Floats,
+    rows: Floats, smooth: Floats,
 ) -> None:  # fmt: skip
-    """Adds one bin's counts to `smooth`, blurred across sectors and then across rings."""
+    """Blurs one bin's counts across sectors into `rows`, and those across rings into `smooth`."""
     (rings, sectors), width = counts.shape, smooth.shape[1]
-    wrapped, row = np.empty(width + TAPS, F), np.empty(width, F)
+    wrapped = np.empty(width + TAPS, F)
     for ring in range(rings):
+        first, end = tap_ranges[ring, 0], tap_ranges[ring, 1]
         for s in range(sectors):
             wrapped[U(s + TAPS // 2)] = counts[ring, s]
-        for s in range(TAPS // 2 - 1, -1, -1):
-            wrapped[s] = wrapped[s + sectors]
-        for s in range(sectors + TAPS // 2, len(wrapped)):
-            wrapped[s] = wrapped[s - sectors]
-        row[:] = 0
-        for tap in range(tap_ranges[ring, 0], tap_ranges[ring, 1]):
-            weight = across_sectors[ring, tap]
-            for s in range(width):
-                row[s] += weight * wrapped[U(tap + s)]
-        for other in range(ring_ranges[ring, 0], ring_ranges[ring, 1]):
-            weight = across_rings[other, ring]
-            for s in range(width):
-                smooth[U(other), s] += weight * row[s]
+        for s in range(TAPS // 2 - 1, first - 1, -1):
+            wrapped[U(s)] = wrapped[U(s + sectors)]
+        for s in range(sectors + TAPS // 2, width + end - 1):
+            wrapped[U(s)] = wrapped[U(s - sectors)]
+        _weighted_sum(across_sectors[ring], first, end, wrapped, 1, rows[ring])
+    for ring in range(rings):
+        _weighted_sum(across_rings[ring], ring_ranges[ring, 0], ring_ranges[ring, 1], rows, width, smooth[ring])
 
 
 @shared_kernel
@@ -120,28 +124,32 @@ def _read(images: Floats, index: int, cells: NDArray[np.uint32], down: Floats, a
 
 
 @kernel
+def _unwrap(smooth: Floats, cells: NDArray[np.uint32], down: Floats, across: Floats, density: Floats) -> None:
+    """Reads one bin at the lattice's points, and saturates it."""
+    values = np.empty(density.shape[1] - 3, F)
+    for row in range(len(density) - 3):
+        first = row * len(values)
+        _read(smooth, 0, cells[first:], down[first:], across[first:], values)
+        for i in range(len(values)):
+            density[U(row + 1), U(i + 1)] = values[i] / (F(1) + abs(values[i]) * F(1 / CEILING))
+
+
+@kernel
 def _warp(
-    density: Floats, lattice: Floats, motion: Floats, tau: Floats, cells: NDArray[np.uint32], down: Floats,
-    across: Floats, warped: Floats,
+    density: Floats, lattice: Floats, motion: Floats, tau: Floats, basis: Floats, cells: NDArray[np.uint32],
+    down: Floats, across: Floats, moments: Floats,
 ) -> None:  # fmt: skip
-    """Reads each bin where each lattice point was at that bin's time."""
-    (_, rows, columns), x, y = density.shape, np.empty(BLOCK, F), np.empty(BLOCK, F)
-    for b, time in enumerate(tau):
-        for first in range(0, warped.shape[1], BLOCK):
-            count = min(BLOCK, warped.shape[1] - first)
+    """Reads each bin where each lattice point was at that bin's time, and sums the bins into moments."""
+    (bins, rows, columns), x, y = density.shape, np.empty(BLOCK, F), np.empty(BLOCK, F)
+    warped = np.empty((bins, BLOCK), F)
+    for first in range(0, moments.shape[1], BLOCK):
+        count = min(BLOCK, moments.shape[1] - first)
+        for b, time in enumerate(tau):
             for i in range(count):  # The density has a margin of 1.
                 x[i] = lattice[0, U(first + i)] + time * motion[0, U(first + i)] + F(1)
             for i in range(count):
                 y[i] = lattice[1, U(first + i)] + time * motion[1, U(first + i)] + F(1)
             locate(x[:count], y, F(1), rows, columns, cells, down, across)
-            _read(density, b, cells, down, across, warped[b, first : first + count])
-
-
-@kernel
-def _saturate(values: Floats, density: Floats) -> None:
-    bins, rows, columns = density.shape
-    for b in range(bins):
-        for row in range(rows - 3):
-            source, target = values[b, row * (columns - 3) :], density[b, row + 1, 1:]
-            for i in range(columns - 3):
-                target[i] = source[i] / (F(1) + abs(source[i]) * F(1 / CEILING))
+            _read(density, b, cells, down, across, warped[b, :count])
+        for m in range(len(basis)):
+            _weighted_sum(basis[m], 0, bins, warped, BLOCK, moments[m, first : first + count])

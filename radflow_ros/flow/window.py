@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from radflow_ros.events.batch import Events, Size
 from radflow_ros.events.buffer import RingBuffer
@@ -25,7 +26,7 @@ class Window:
     def start_ns(self) -> int:
         return self.end_ns - self.span_ns
 
-    @property
+    @cached_property
     def recent(self) -> Events:
         return self._last(TUNING.recent)
 

@@ -15,7 +15,7 @@ from numba import extending, types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import models, overload, register_model
 
-LANES = 8  # of a vector. A quad has four.
+LANES = 8  # of a vector. A pair has two, and a quad four.
 Vector = Any
 intrinsic: Any = extending.intrinsic  # Its type hints do not know that callers leave out the first argument.
 _INDEX = ir.IntType(32)
@@ -64,7 +64,7 @@ def _loader(lanes: int) -> Any:
     return intrinsic(lambda _, array, index: (_VectorType(lanes)(array, types.int64), generate))
 
 
-load_quad, load = map(_loader, (4, LANES))
+load_pair, load_quad, load = map(_loader, (2, 4, LANES))
 
 
 @intrinsic
@@ -92,6 +92,11 @@ def pairs(_: Any, array: Any, offset: Any, indices: Any, first: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, both)
 
     return types.UniTuple(_VectorType(LANES), 2)(array, types.int64, indices, types.int64), generate
+
+
+@intrinsic
+def pair(_: Any, first: Any, second: Any) -> Any:
+    return _VectorType(2)(*[types.float32] * 2), lambda _context, builder, _signature, lanes: _vector(builder, lanes)
 
 
 @intrinsic

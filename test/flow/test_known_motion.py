@@ -33,7 +33,9 @@ def test_right_and_down_at_any_speed_and_size(size, shift):
 
 
 def test_ten_pixels_a_second_on_the_largest_sensor():
-    check((1280, 720), 1, 0.08, shift=(8, -6))
+    """One estimate's error scatters by 0.012 with the order of simultaneous events, which depends on the processor."""
+    results = estimates(steady((1280, 720), 1, shift=(8, -6)).events(), (1280, 720), rate=20)
+    assert np.mean([relative_error(result, (8, -6)) for result in results[-10:]]) < 0.075
 
 
 @pytest.mark.parametrize(

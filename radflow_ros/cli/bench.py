@@ -1,4 +1,4 @@
-"""`radflow bench`: the estimator, the decoders and the live node, on a recording or on simulated streams."""
+"""`radflow bench`: the estimator, decoders, readers, outputs and live node, on a recording or simulated streams."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 from radflow_ros.benchmark.offline import estimator as speed
 from radflow_ros.benchmark.offline.decoders import decoding_table
+from radflow_ros.benchmark.offline.outputs import outputs_table
+from radflow_ros.benchmark.offline.readers import reading_table
 from radflow_ros.cli.recording_options import add_recording_options, open_recording
 from radflow_ros.errors import RadflowError
 from radflow_ros.evaluation.reports.results import Cell, Table
@@ -23,7 +25,7 @@ from radflow_ros.settings import NodeSettings
 
 log = logging.getLogger(__name__)
 
-PARTS = ("estimator", "decoding", "live")
+PARTS = ("estimator", "decoding", "reading", "outputs", "live")
 _SHORTEST_SECONDS = 2.0  # Diagnostics come once a second.
 _SHORTEST_SOAK_MINUTES = 0.2  # One burst, and the time to recover from it.
 _MOST_MILLIONS = 200  # of events that may be asked for
@@ -40,7 +42,7 @@ class _Case(NamedTuple):
 
 _SMALL, _VGA, _HD = SIZES
 _SUITE = (
-    _Case(_SMALL, 0.5),
+    _Case(_SMALL, 0.5, ("estimator", "outputs", "live")),
     _Case(_SMALL, 0.5, ("live",), stalled=True),
     _Case(_SMALL, 0.5, ("live",), (("rate", 150.0),)),
     _Case(_SMALL, 5),
@@ -84,6 +86,10 @@ def run(args: argparse.Namespace) -> None:
             estimator_rows += [speed.estimator_row(stream, replace(settings, model=model)) for model in models]
         if "decoding" in case.parts:
             print(decoding_table(stream).markdown(), flush=True)
+        if "reading" in case.parts:
+            print(reading_table(stream).markdown(), flush=True)
+        if "outputs" in case.parts:
+            print(outputs_table(stream, settings).markdown(), flush=True)
         if "live" in case.parts:
             print(_live(args, case, stream, replace(settings, **dict(case.changes))).markdown(), flush=True)  # type: ignore[arg-type]
     if estimator_rows:
@@ -106,7 +112,7 @@ def _checked_parts(args: argparse.Namespace) -> tuple[str, ...]:
     if find_spec("rclpy"):
         return PARTS
     log.warning("leaving out the live node, which needs ROS 2: source its setup.bash, or use `dev/ros`")
-    return PARTS[:2]
+    return PARTS[:-1]
 
 
 def _streams(args: argparse.Namespace, parts: tuple[str, ...]) -> Iterator[tuple[_Case, Stream]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,7 @@ from radflow_ros.ros.images import Images
 from radflow_ros.settings import default_frame_id
 
 _TRAIL = 12  # estimates
+_BACKLOG = 8  # Estimates come in bursts, between reads of the recording. This many may wait to be written.
 
 Write = Callable[[FlowResult, Picture | None], None]
 
@@ -37,15 +38,19 @@ def is_bag(output: Path | None) -> bool:
 def writing_outputs(args: argparse.Namespace, recording: Recording, camera: Camera | None) -> Iterator[Write]:
     """Yields a function that takes each estimate and its grey frame. It writes beside the next estimate."""
     with ExitStack() as files, ThreadPoolExecutor(1, "outputs") as thread:
-        outputs, pending = _Outputs(args, recording, camera, files), thread.submit(lambda: None)
+        outputs, pending = _Outputs(args, recording, camera, files), deque[Future[None]]()
 
         def write(result: FlowResult, frame: Picture | None) -> None:
-            nonlocal pending
-            pending.result()
-            pending = thread.submit(outputs.write, result, frame)
+            pending.append(thread.submit(outputs.write, result, frame))
+            if len(pending) > _BACKLOG:
+                pending.popleft().result()
 
-        yield write
-        pending.result()
+        try:
+            yield write
+            while pending:
+                pending.popleft().result()
+        finally:
+            thread.shutdown(cancel_futures=True)
 
 
 class _Outputs:

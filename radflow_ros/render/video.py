@@ -58,9 +58,9 @@ class VideoWriter:
         # An absolute path, since FFmpeg takes a leading `name:` for a protocol.
         with av.open(str(scratch.absolute()), "w", kind, container_options={"movflags": "faststart"}) as container:
             stream = container.add_stream("libx264", self._rate, {"preset": "veryfast", "crf": "21"})
-            stream.width, stream.height = (side + side % 2 for side in self._size)
-            stream.pix_fmt = "yuv420p"
-            stream.codec_context.thread_count = 1
+            codec = stream.codec_context
+            codec.width, codec.height = (side + side % 2 for side in self._size)
+            codec.pix_fmt, codec.thread_count = "yuv420p", 1
             self._container, self._stream = container, stream
             yield
             if not self.frames:

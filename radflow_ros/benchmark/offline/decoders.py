@@ -32,9 +32,12 @@ def _words(events: Events, line: np.ndarray, place: np.ndarray, base_ns: int, ty
     return (values | np.array(types) << 12)[sent].astype("<u2").tobytes()
 
 
+def evt3_words(events: Events) -> bytes:
+    return _words(events, events.y, events.x, 0, (8, 6, 0, 2))
+
+
 def _evt3(events: Events, size: Size, seq: int) -> bytes:
-    words = _words(events, events.y, events.x, 0, (8, 6, 0, 2))
-    return serialised_packet("evt3", words, size, seq, 0, events.t.item(0))
+    return serialised_packet("evt3", evt3_words(events), size, seq, 0, events.t.item(0))
 
 
 def _libcaer_cmp(events: Events, size: Size, seq: int) -> bytes:

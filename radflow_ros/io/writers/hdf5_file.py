@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import cv2
 import h5py
 import numpy as np
 from isal import isal_zlib
@@ -68,8 +69,8 @@ class Hdf5File:
 
         It applies HDF5's shuffle and gzip filters itself, since ISA-L compresses six times as fast as zlib.
         """
-        planes = np.atleast_3d(image).transpose(2, 0, 1)
-        shuffled = (plane.ravel().view(np.uint8).reshape(plane.size, -1).T.ravel() for plane in planes)
+        pixels = np.ascontiguousarray(image).reshape(image.shape[0] * image.shape[1], -1)
+        shuffled = cv2.transpose(pixels.view(np.uint8)).reshape(pixels.shape[1], -1)  # NumPy takes four times as long.
         chunks = [isal_zlib.compress(data.data) for data in shuffled]
 
         def append() -> None:

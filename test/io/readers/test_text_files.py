@@ -69,6 +69,12 @@ FORMS = {
 }
 
 
+@pytest.mark.parametrize("first_ns", [10**9, 2**49 - 10**6, 2**50, 2**53])
+def test_times_are_exact_to_the_nanosecond_however_large(saved, first_ns):
+    events = [(first_ns + 7001 * i, *row[1:]) for i, row in enumerate(ROWS)]
+    assert read(saved(table("{s} {x} {y} {p}", events)), size=SIZE) == events
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_text_as_people_save_it(saved, form, caplog):
     assert read(saved(FORMS[form]), size=SIZE) == ROWS

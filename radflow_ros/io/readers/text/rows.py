@@ -8,19 +8,29 @@ from numpy.typing import NDArray
 
 from radflow_ros.io.columns import POLARITIES, UNUSED, P, T, X, Y, is_polarity
 from radflow_ros.io.readers.text.layout import Layout, plain_number, split
-from radflow_ros.io.time_units import is_time
+from radflow_ros.io.time_units import NS_PER, is_time
 
-# Unix time in ns needs 61 bits. A long double has 64 on x86-64, and 113 on 64-bit ARM Linux.
-_TYPES = {T: np.longdouble, X: np.float64, Y: np.float64, P: np.float64, UNUSED: "U1"}
+_TYPES = {X: np.float64, Y: np.float64, P: np.float64, UNUSED: "U1"}
+_FLOAT64_NS = 1 << 49  # Up to this time, six days, a float64 is good to an eighth of a nanosecond.
 
 
 def parse(lines: list[str], layout: Layout, unit: str) -> list[NDArray] | None:
     """t, x, y and p as written. None unless each line is empty, or an event in plain numbers."""
+
+    def in_float64(some: list[str]) -> list[NDArray] | None:
+        columns = _parsed(some, layout, unit, np.float64)
+        return columns if columns and np.abs(columns[0]).max() * NS_PER[unit] < _FLOAT64_NS else None
+
+    # Unix time in ns needs 61 bits. A long double has 64 on x86-64 and 113 on 64-bit ARM Linux, but is slow to parse.
+    return (in_float64(lines[:1]) and in_float64(lines)) or _parsed(lines, layout, unit, np.longdouble)
+
+
+def _parsed(lines: list[str], layout: Layout, unit: str, time_type: type) -> list[NDArray] | None:
     if not any(map(str.strip, lines)):
         return None
     if layout.delimiter != "," and "," in lines[-1]:
         lines = [line.replace(",", ".") for line in lines]
-    fields = [(str(index), _TYPES[role]) for index, role in enumerate(layout.roles)]
+    fields = [(str(index), _TYPES.get(role, time_type)) for index, role in enumerate(layout.roles)]
     converters: Any = {layout.roles.index(P): plain_number} if layout.has_polarity_words else None
     try:
         table = np.loadtxt(lines, fields, None, layout.delimiter.strip(" ") or None, converters, ndmin=1, encoding=None)

@@ -103,7 +103,7 @@ def objections(before: Scores, after: Scores) -> list[str]:
     found = {
         "its error against hindsight did not fall": rose("hindsight", 1 - LEAST_GAIN),
         "it sharpens the held-out events less": fell("fwl", 0.97) or rose("rsat", 1.03),
-        "its error on simulated scenes rose by over 10%": rose("camera", 1.1) or rose("objects", 1.1),
+        "its error on simulated scenes rose by over 10%": rose("error", 1.1),
         "it gives flow for fewer moving events": fell("coverage", 0.95),
         "it takes more noise and flicker for motion": rose("false_motion", step=0.02),
         "its sigma is further from its error": not miscalibration(after) <= 1.25 * miscalibration(before),

@@ -32,6 +32,7 @@ STILL = SceneMix(still=1)
 DESCRIPTIONS = {
     "camera": "median relative error, camera motion",
     "objects": "median relative error, moving objects",
+    "error": "geometric mean of the relative errors of both",
     "coverage": "share of moving events with flow",
     "false_motion": "share of noise and flicker with flow",
     "error_over_sigma": "error over sigma (1 is right)",
@@ -70,7 +71,8 @@ class Validation:
             if samples
         }
         figures = {name: np.median(means[name][0] / means[name][1]) for name in MIXES if name in means}
-        _, _, valid, error, sigma = np.hstack([means[name] for name in figures])
+        misses, speeds, valid, error, sigma = np.hstack([means[name] for name in figures])
+        figures["error"] = np.exp(np.log(misses / speeds).mean())  # Two runs differ far less in this than in a median.
         figures["coverage"] = valid.mean()
         if "still" in means:
             figures["false_motion"] = means["still"][2].mean()

@@ -14,7 +14,7 @@ from radflow_ros.training.comparison import conclusion
 from radflow_ros.training.recipe import load_recipe
 from radflow_ros.training.studies import adaptation
 
-BEFORE = {"hindsight": 0.2, "fwl": 2, "rsat": 0.8, "objects": 0.2, "false_motion": 0.01, "error_over_sigma": 1}
+BEFORE = {"hindsight": 0.2, "fwl": 2, "rsat": 0.8, "error": 0.2, "false_motion": 0.01, "error_over_sigma": 1}
 AFTER = BEFORE | {"hindsight": 0.15}
 
 
@@ -27,7 +27,7 @@ AFTER = BEFORE | {"hindsight": 0.15}
         ({"fwl": 1.9}, "sharpens the held-out events less"),
         ({"fwl": 2.1, "rsat": 0.9}, "sharpens the held-out events less"),
         ({"fwl": float("nan")}, "sharpens"),
-        ({"objects": 0.25}, "its error on simulated"),
+        ({"error": 0.25}, "its error on simulated"),
         ({"false_motion": 0.1}, "noise and flicker"),
         ({"error_over_sigma": 2}, "sigma"),
         ({"error_over_sigma": 0.5}, "sigma"),

@@ -23,7 +23,7 @@ weight_decay: 0.05
 clip: 1.0                  # the largest norm of the gradient; null for no limit
 precision: auto            # bf16 on a GPU that has it, or else fp32; or name one of those, or, on CUDA, fp16
 compile: null              # true compiles the step, which takes minutes and a C++ compiler; null does so on a GPU
-workers: null              # processes that simulate and read; null is one for each core but one
+workers: null              # processes that simulate and read; null is a quarter of the cores, or beside a GPU all but one
 mix: {simulation: 1}       # the chance of each source; label-free.yaml and finetune.yaml have the others
 scenes:                    # the chance of each kind of simulated scene
   objects: 0.72            # layers in front of the background

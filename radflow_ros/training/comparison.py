@@ -78,10 +78,10 @@ def conclusion(before: Scores, after: Scores) -> str:
     """Says only what was measured: the recording has no ground truth."""
     if faults := objections(before, after):
         return f"The model is UNCHANGED, since the adapted one did not pass: {'; '.join(faults)}."
-    gain = 1 - after["hindsight"] / before["hindsight"]
+    gain, cost = 1 - after["hindsight"] / before["hindsight"], after["error"] / before["error"] - 1
     return (
-        f"The model is adapted. On the held-out part, its error against hindsight is {gain:.0%} lower, with no clear "
-        "loss of sharpness, nor on simulated scenes."
+        f"The model is adapted. On the held-out part, its error against hindsight is {gain:.0%} lower. On simulated "
+        f"scenes of other sensors, its error changes by {cost:+.0%}."
     )
 
 

@@ -18,7 +18,7 @@ from radflow_ros.io.writers.atomic import replacing
 from radflow_ros.resources import MODEL_NAMES, MODELS
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.comparison import chosen
-from radflow_ros.training.data.loading import workers_watched
+from radflow_ros.training.data.loading import worker_count, workers_watched
 from radflow_ros.training.data.mixture import chances
 from radflow_ros.training.data.store import HELD_OUT, discard_windows, stored_windows
 from radflow_ros.training.distributed import Distributed, process_group
@@ -101,7 +101,8 @@ def _run(recipe: Recipe, out: Path, distributed: Distributed, start: Checkpoint 
     log.info(
         "training %s (%s parameters) on %s, from %s", recipe.network.name, f"{count:,}", distributed.device, sources
     )
-    validation = Validation(recipe.validation_windows, recipe.network.voxel_grid, recipe.workers)
+    workers = worker_count(recipe.workers, distributed.device)
+    validation = Validation(recipe.validation_windows, recipe.network.voxel_grid, workers)
     trained, results = trainer.run(validation), None
     if recipe.held_out:
         trained, results = chosen(

@@ -13,6 +13,7 @@ from torch import Tensor
 from radflow_ros.errors import RadflowError
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.data.batches import network_inputs
+from radflow_ros.training.data.loading import sharing_cores, worker_count
 from radflow_ros.training.data.mixture import mixtures
 from radflow_ros.training.data.replay import Replay, fitting_capacity
 from radflow_ros.training.distributed import Distributed
@@ -68,7 +69,10 @@ class Trainer:
         try:
             if self.progress < 1:
                 self._fill_replays()
-            with Monitor(self.out, self.steps, self.progress, windows_a_step, distributed.is_main) as monitor:
+            with (
+                sharing_cores(worker_count(recipe.workers, distributed.device)),
+                Monitor(self.out, self.steps, self.progress, windows_a_step, distributed.is_main) as monitor,
+            ):
                 while self.progress < 1:
                     validations = self.steps // every
                     self._round(monitor)

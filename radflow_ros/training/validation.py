@@ -56,7 +56,7 @@ class _Windows(Dataset[Sample]):
 class Validation:
     """It holds `windows` windows with motion, and a quarter as many without."""
 
-    def __init__(self, windows: int, grid: AnyGrid, workers: int | None = 0) -> None:
+    def __init__(self, windows: int, grid: AnyGrid, workers: int = 0) -> None:
         names = [*islice(cycle(MIXES), windows), *["still"] * (windows // 4)]
         samples = _Windows(grid, [MIXES.get(name, STILL) for name in names])
         self._sets: dict[str, list[Sample]] = {name: [] for name in (*MIXES, "still")}

@@ -14,6 +14,7 @@ from radflow_ros.cli.main import main
 from radflow_ros.errors import RadflowError
 from radflow_ros.training import job, step
 from radflow_ros.training.checkpoint import Checkpoint
+from radflow_ros.training.data.loading import sharing_cores, worker_count
 from radflow_ros.training.data.mixture import Mixture
 from radflow_ros.training.distributed import Distributed
 from radflow_ros.training.monitor import Monitor
@@ -104,6 +105,16 @@ def test_two_processes_learn_as_one(recipe, tmp_path):
 def test_the_number_of_workers_does_not_change_the_weights(recipe, tmp_path):
     alone, shared = (trainer_for(recipe, tmp_path, steps=3, workers=count).run().weights for count in (0, 2))
     assert all(torch.equal(tensor, shared[name]) for name, tensor in alone.items())
+
+
+@pytest.mark.parametrize(("cores", "workers", "threads"), [(1, 0, 1), (2, 1, 1), (16, 4, 12)])
+def test_workers_and_threads_have_a_core_each(monkeypatch, cores, workers, threads):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+    assert [worker_count(None, torch.device(name)) for name in ("cpu", "cuda")] == [workers, cores - 1]
+    torch.set_num_threads(cores)
+    with sharing_cores(workers):
+        assert torch.get_num_threads() == threads
+    assert torch.get_num_threads() == cores
 
 
 def test_a_dead_worker_is_an_error(recipe, tmp_path, monkeypatch):

@@ -20,11 +20,26 @@ def cores() -> int:
     return max(len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
 
 
-def loaded(
-    samples: Dataset[Sample], numbers: Iterable[int], workers: int | None, device: torch.device
-) -> Iterator[Sample]:
-    """These samples in order, whatever the number of workers. None leaves one core to the trainer."""
-    workers = cores() - 1 if workers is None else workers
+def worker_count(wanted: int | None, device: torch.device) -> int:
+    """A GPU's trainer needs one core. On a CPU, a step takes three times as long as making its new windows."""
+    if wanted is not None:
+        return wanted
+    return min(cores() - 1, max(cores() // 4, 1)) if device.type == "cpu" else cores() - 1
+
+
+@contextmanager
+def sharing_cores(workers: int) -> Iterator[None]:
+    """torch's threads spin while they wait for each other, so one that shares a core with a worker halves the speed."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(min(threads, max(cores() - workers, 1)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def loaded(samples: Dataset[Sample], numbers: Iterable[int], workers: int, device: torch.device) -> Iterator[Sample]:
+    """These samples in order, whatever the number of workers."""
     loader = DataLoader(
         samples,
         batch_size=None,

@@ -14,7 +14,7 @@ from itertools import count
 import torch
 from torch import Generator, Tensor
 
-from radflow_ros.training.data.loading import loaded
+from radflow_ros.training.data.loading import loaded, worker_count
 from radflow_ros.training.data.mixture import Mixture
 from radflow_ros.training.data.priors import disturbed
 from radflow_ros.training.data.samples import MAX_MOTION, Sample, flipped, flipped_motion
@@ -46,7 +46,7 @@ class Replay:
         self._capacity = max(capacity, self._recipe.batch)
         self._taken = max(self._due(step) - self._capacity, 0)
         numbers = count(self._taken * distributed.world_size + distributed.rank, distributed.world_size)
-        self._incoming = loaded(mixture, numbers, self._recipe.workers, self._device)
+        self._incoming = loaded(mixture, numbers, worker_count(self._recipe.workers, self._device), self._device)
         self._samples: Sample | None = None  # Its tensors have a row for each slot.
         self.estimates = torch.zeros(self._capacity, 2, *field, dtype=torch.half, device=self._device)
         self._drawn: tuple[Tensor, bool, bool]  # the last batch's slots, and its two flips

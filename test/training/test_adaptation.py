@@ -42,7 +42,9 @@ def test_any_loss_leaves_the_model_unchanged_and_is_named(change, words):
 
 
 def test_a_gain_is_stated_as_measured():
-    assert "against hindsight is 25% lower" in conclusion(BEFORE | {"error_over_sigma": 1.6}, AFTER)
+    said = conclusion(BEFORE | {"error_over_sigma": 1.6}, AFTER | {"error": 0.21})
+    assert "against hindsight is 25% lower" in said
+    assert "changes by +5%" in said
 
 
 def test_a_recording_that_ends_at_rest_proves_nothing():

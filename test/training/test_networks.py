@@ -66,6 +66,11 @@ def test_the_papers_network_has_its_stated_size_and_learns_at_it():
     assert all(parameter.grad.any() for parameter in network.parameters())
 
 
+@pytest.mark.parametrize(("grid", "sectors"), [(None, (8, 12)), (Grid(36, 48), (9, 12)), (Grid(128, 200), (16, 25))])
+def test_the_cnn_shrinks_any_grid_as_far_as_it_halves(grid, sectors):
+    assert Architecture("radial-swin", 0.1, grid).build().sectors.shape[1:] == sectors
+
+
 def test_the_literal_voxel_of_eight_by_twelve_is_not_strided():
     network = Architecture("radial-swin", 0.1, Grid(8, 12), iterations=1).build()
     assert network.sectors.shape == (9, 8, 12)

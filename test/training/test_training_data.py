@@ -22,6 +22,7 @@ from radflow_ros.resources import MODELS
 from radflow_ros.simulation.clips import steady
 from radflow_ros.training import job
 from radflow_ros.training.checkpoint import Checkpoint
+from radflow_ros.training.data import store
 from radflow_ros.training.data.ground_truth import dsec_windows, mvsec_windows
 from radflow_ros.training.data.hindsight import Measurement, hindsight
 from radflow_ros.training.data.mixture import Mixture
@@ -215,6 +216,14 @@ def short(tmp_path, monkeypatch):
         return tmp_path / base
 
     return run
+
+
+def test_a_resumed_adaptation_of_format_4_gets_its_labels(tmp_path, mvsec):
+    recipe = load_recipe("adapt", recordings=[{"path": mvsec.data, "size": SIZE}], windows_per_file=10, teacher="tiny")
+    (tmp_path / store.FOLDER).mkdir()
+    (tmp_path / store.FOLDER / "index.json").write_text('{"recordings": 8, "mvsec": 0, "dsec": 0, "held_out": 2}')
+    stored = store.stored_windows(recipe, tmp_path, resuming=True)
+    assert TrainingWindow.load(stored["hindsight"][0]).truth is not None
 
 
 def test_stage_two_goes_on_from_stage_one(short, mvsec, dsec):

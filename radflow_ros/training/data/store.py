@@ -28,7 +28,9 @@ def stored_windows(recipe: Recipe, out: Path, resuming: bool) -> dict[str, list[
     folder = out / FOLDER
     if not any(getattr(recipe, source) for source in FILE_SOURCES.values()):
         return {}
-    if not (resuming and (folder / "index.json").is_file()):
+    index = folder / "index.json"
+    # A run of checkpoint format 4 has no labels for its held-out windows, so they are cut again.
+    if not (resuming and index.is_file() and (not recipe.held_out or "hindsight" in json.loads(index.read_bytes()))):
         discard_windows(out)
         folder.mkdir()
         try:
@@ -36,7 +38,7 @@ def stored_windows(recipe: Recipe, out: Path, resuming: bool) -> dict[str, list[
         except BaseException:
             discard_windows(out)
             raise
-    counts = json.loads((folder / "index.json").read_bytes())
+    counts = json.loads(index.read_bytes())
     numbers = {source: range(count) if isinstance(count, int) else count for source, count in counts.items()}
     return {source: [_path(folder, source, i) for i in found] for source, found in numbers.items()}
 

@@ -80,7 +80,7 @@ class Architecture:
         """For each: the recipe's key, whether it is met, and its wording."""
         grid = self.voxel_grid
         bins, rows, columns = grid.shape
-        most = MAX_SWIN_SECTORS * swin_stride(rows, self.stride) ** 2 if self.name == "radial-swin" else MAX_CELLS
+        most = MAX_SWIN_SECTORS * swin_stride(grid.shape, self.stride) ** 2 if self.name == "radial-swin" else MAX_CELLS
         common = [
             ("width", 0 < self.width <= MAX_WIDTH, f"be above 0 and at most {MAX_WIDTH}"),
             ("iterations", 1 <= self.iterations <= MAX_ITERATIONS, f"be 1 to {MAX_ITERATIONS}"),
@@ -94,7 +94,7 @@ class Architecture:
             is_met = isinstance(grid, CartesianGrid) or columns >= SECTOR_STRIDES[-1]
             return [*common, ("grid.sectors", is_met, f"be at least {SECTOR_STRIDES[-1]}")]
         if self.name == "radial-swin":
-            stride = swin_stride(rows, self.stride)
+            stride = swin_stride(grid.shape, self.stride)
             is_met = isinstance(grid, Grid) and rows % stride == columns % stride == 0
             return [*common, ("grid", is_met, f"have rings and sectors that are multiples of {stride}")]
         is_met = isinstance(grid, CartesianGrid) and min(rows, columns) >= 64

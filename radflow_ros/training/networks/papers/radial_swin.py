@@ -31,9 +31,11 @@ DEPTHS = (2, 2, 6, 2)  # blocks in each of Swin's stages
 HEAD_UNIT = 0.04  # A head's output of 1 is a motion of this many r_max a window.
 
 
-def swin_stride(rings: int, most: int) -> int:
-    """The CNN's stride. It stops once the grid is as coarse as the paper's."""
-    return min(2 ** max(math.ceil(math.log2(max(rings, 1) / PAPER_GRID.rings)), 0), most)
+def swin_stride(shape: tuple[int, ...], most: int) -> int:
+    """The CNN's stride. It stops once the grid is as coarse as the paper's, or after 4 if the grid does not halve."""
+    _, rings, sectors = shape
+    wanted = 2 ** max(math.ceil(math.log2(max(rings, 1) / PAPER_GRID.rings)), 0)
+    return min(wanted, max(math.gcd(rings, sectors, most), 4))
 
 
 class PolarConvolution(nn.Conv2d):
@@ -85,7 +87,7 @@ class RadialSwin(Network):
         layers: list[nn.Module] = []
         # The CNN is cheap and is what detects motion, so it shrinks only with the square root of `width`.
         for depth, outputs in enumerate(channels(math.sqrt(width), 64, 128, 256, 256)):
-            stride = 2 if 2**depth < swin_stride(grid.rings, most_stride) else 1
+            stride = 2 if 2**depth < swin_stride(grid.shape, most_stride) else 1
             layer = PolarConvolution(inputs, outputs, stride, bias=False)
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
             if depth == 0:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from radflow_ros.flow.alignment import Alignment
 from radflow_ros.flow.fields import Fields, resized, widely_blurred
 from radflow_ros.flow.grid import Floats, r_max
 from radflow_ros.flow.tuning import TUNING
 from radflow_ros.flow.window import Window
-from radflow_ros.kernels.jit import kernel
 
 F = np.float32
 SLICES = 64  # The event rate is measured in this many slices of a window.
@@ -49,21 +48,10 @@ def vibration(window: Window, travel: float) -> float:
     """
     events = window.events
     edges = events.t.searchsorted(window.start_ns + np.arange(SLICES + 1) * (window.span_ns + 1) // SLICES)
-    on_spectrum, off_spectrum = _polarity_counts(events.p, edges) @ _SPECTRUM * (2 * SLICES / (edges[-1] - edges[0]))
+    on = np.array([np.count_nonzero(events.p[first:end]) for first, end in pairwise(edges.tolist())])
+    on_spectrum, off_spectrum = np.array([on, np.diff(edges) - on]) @ _SPECTRUM * (2 * SLICES / (edges[-1] - edges[0]))
     squares = (on_spectrum * off_spectrum.conj()).real  # squared amplitudes, at 1, 2, … cycles per window
     cycles = np.arange(1, len(squares) + 1)
     pixels = travel * r_max(window.size) / (2 * math.pi * cycles)  # how far an amplitude of 1 moves the image
     swing = min(math.sqrt(squares[squares * pixels**2 > TUNING.vibration_px**2].sum() / 2), MAX_SWING)
     return swing / (1 - swing)  # Near 1 the image goes back and forth, much faster than it advances.
-
-
-@kernel
-def _polarity_counts(p: NDArray[np.int8], edges: NDArray[np.intp]) -> NDArray[np.float64]:
-    """The ON events between each two of these indices, and the OFF events."""
-    counts = np.empty((2, len(edges) - 1))
-    for k in range(len(edges) - 1):
-        on = np.int32(0)
-        for i in range(np.uint64(edges[k]), np.uint64(edges[k + 1])):
-            on = np.int32(on + p[i])
-        counts[0, k], counts[1, k] = on, edges[k + 1] - edges[k] - on
-    return counts

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -85,9 +86,19 @@ def _prepare_folder(out: Path) -> None:
         raise RadflowError(f"cannot write in the folder {out} ({error.strerror}): give another --out") from error
 
 
+@contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """A CPU can take a hundred times as long over such tiny gradients."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
 @workers_watched()
+@_flushing_denormals()
 def _run(recipe: Recipe, out: Path, distributed: Distributed, start: Checkpoint | None) -> Results | None:
-    torch.set_flush_denormal(True)  # A CPU takes a hundred times as long over such tiny gradients.
     resuming = bool(start and start.run)
     stored = distributed.on_main(lambda: stored_windows(recipe, out, resuming))
     trainer = Trainer(recipe, stored, out, distributed, start)

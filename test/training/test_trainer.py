@@ -194,3 +194,4 @@ def test_an_earlier_run_is_neither_overwritten_nor_altered(recipe, tmp_path, cap
             main([*command, *more])
         assert named in capsys.readouterr().err
     assert Path(tmp_path, "weights.pt").read_bytes() == kept
+    assert sys.float_info.min / 2 > 0  # Training has left this process's arithmetic as it was.

@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>radflow_ros</name>
-  <version>0.4.0</version>
+  <version>0.5.0</version>
   <description>Dense real-time optical flow from any event camera.</description>
   <maintainer email="maintainers@users.noreply.radflowros.example">Radflowros maintainers</maintainer>
   <license>Apache-2.0</license>

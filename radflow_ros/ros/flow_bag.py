@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mcap.writer import Writer
+from mcap.writer import CompressionType, Writer
 
 from radflow_ros.errors import RadflowError
 from radflow_ros.events.batch import NS_PER_S
@@ -63,7 +63,7 @@ class FlowBag:
 def writing_bag(path: Path) -> Iterator[FlowBag]:
     """The file appears, or replaces an earlier one, only when the block ends well."""
     with replacing(path) as scratch, scratch.open("wb") as file:
-        writer = Writer(file)
+        writer = Writer(file, compression=CompressionType.LZ4)  # With zstd, the whole job takes a third longer.
         writer.start(profile="ros2", library="radflow_ros")
         yield FlowBag(writer)
         writer.finish()

@@ -36,6 +36,12 @@ def test_the_paper_recipe_has_the_papers_settings():
     assert (radial.rings, radial.sectors, radial.decay) == (8, 12, 0.3)
 
 
+@pytest.mark.parametrize("name", ["tiny", "small", "large"])
+def test_a_shipped_models_recipe_builds_its_network(name):
+    ours, shipped = load_recipe(name).network, Checkpoint.load(MODELS / name / "weights.pt").architecture
+    assert (ours.name, ours.width, ours.grid) == (shipped.name, shipped.width, shipped.grid)
+
+
 @pytest.mark.parametrize("name", ["paper", "label-free"])
 def test_stage_one_draws_no_labels(name):
     recipe = load_recipe(name)

@@ -68,6 +68,8 @@ class Step:
         self._network.train().zero_grad()
         motion, terms = self._losses(inputs, target)
         self.scaler.scale(terms["total"]).backward()
+        # Muon's CUDA graph may reuse the memory of these.
+        motion, terms = motion.clone(), {name: term.detach().clone() for name, term in terms.items()}
         self._distributed.average([each.grad for each in self._network.parameters() if each.grad is not None])
         for optimiser, _ in self._optimisers.values():
             self.scaler.unscale_(optimiser)
@@ -76,7 +78,6 @@ class Step:
             optimiser.param_groups[0]["lr"] = share * rate
             self.scaler.step(optimiser)
         self.scaler.update()
-        terms = {name: term.detach() for name, term in terms.items()}
         if not self.scaler.is_enabled():  # In FP16 a gradient overflows now and then by design, and is skipped.
             terms["total"] = terms["total"] + 0 * norm
         return motion, terms

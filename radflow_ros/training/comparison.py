@@ -18,7 +18,6 @@ from radflow_ros.evaluation.reports.results import Cell, Results, Table, Trace
 from radflow_ros.events.batch import NS_PER_S
 from radflow_ros.flow.estimator import FlowEstimator
 from radflow_ros.flow.grid import Floats
-from radflow_ros.flow.tuning import TUNING
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.data.windows import LABEL_SHAPE, TrainingWindow
 from radflow_ros.training.torch_model import TorchModel
@@ -148,7 +147,7 @@ def _error(window: TrainingWindow, flow: Floats) -> float:
     """Relative to the label's speed, at the recent events that have a label."""
     if window.truth is None:
         return math.nan
-    events, (width, height) = window.since((1 - TUNING.recent) * window.span_ns), window.size
+    events, (width, height) = window.recent, window.size
     rows, columns = events.y.astype(int) * LABEL_SHAPE[0] // height, events.x.astype(int) * LABEL_SHAPE[1] // width
     label = window.truth[2:, rows, columns].T * np.multiply(window.size, NS_PER_S / window.span_ns)
     speed = np.nansum(lengths(label))

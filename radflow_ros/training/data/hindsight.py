@@ -55,9 +55,12 @@ class Labeller:
         """
         new = Measurement.of(result.fits[0]) if result and result.fits else None
         now_ns = new.end_ns if new and result and not result.restarted else math.inf
-        ripe = [(own, each) for own, each in self._waiting if now_ns > own.end_ns + WAIT * own.span_ns]
-        finished = [replace(each, truth=hindsight(own, self._measured)) for own, each in ripe]
-        self._waiting = [(own, each) for own, each in self._waiting if now_ns <= own.end_ns + WAIT * own.span_ns]
+        waiting, self._waiting, finished = self._waiting, [], []
+        for own, each in waiting:
+            if now_ns > own.end_ns + WAIT * own.span_ns:
+                finished.append(replace(each, truth=hindsight(own, self._measured)))
+            else:
+                self._waiting.append((own, each))
         oldest_ns = min([now_ns, *(own.end_ns for own, _ in self._waiting)])
         self._measured = [each for each in self._measured if each.end_ns + REACH * each.span_ns > oldest_ns]
         if new:

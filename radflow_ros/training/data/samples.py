@@ -14,7 +14,6 @@ from torch import Tensor
 
 from radflow_ros.events.batch import Size
 from radflow_ros.flow.grid import AnyGrid, CartesianGrid, Floats, Grid, extent
-from radflow_ros.flow.tuning import TUNING
 from radflow_ros.flow.voxel import Voxeliser
 from radflow_ros.training.data.windows import LABEL_SHAPE, TrainingWindow, label_positions
 from radflow_ros.training.networks.lattice import LATTICE
@@ -75,7 +74,7 @@ def to_sample(window: TrainingWindow, grid: AnyGrid) -> Sample:
 
 
 def _labels(window: TrainingWindow, truth: Floats) -> Labels:
-    size, recent = window.size, window.since((1 - TUNING.recent) * window.span_ns)
+    size, recent = window.size, window.recent
     active = np.zeros(size[::-1], np.float32)
     active[recent.y, recent.x] = size[0] * size[1] / (LABEL_SHAPE[0] * LABEL_SHAPE[1])
     weight = cv2.resize(active, LABEL_SHAPE[::-1], interpolation=cv2.INTER_AREA)[None]

@@ -40,7 +40,7 @@ def simulated_window(
 
 def _event_positions(window: TrainingWindow) -> Array:
     """Puts each cell's label on one of its recent events, if it has any, since that is where users read the flow."""
-    positions, events = label_positions(window.size), window.since((1 - TUNING.recent) * window.span_ns)
+    positions, events = label_positions(window.size), window.recent
     events = events[np.random.default_rng(0).permutation(len(events))]
     pixels = np.column_stack([events.x, events.y])
     column, row = ((pixels + 0.5) * LABEL_SHAPE[::-1] / window.size).astype(int).T

@@ -20,7 +20,7 @@ from radflow_ros.training.recipe import Recipe
 log = logging.getLogger(__name__)
 
 HELD_OUT = "held_out"
-FOLDER = ".radflow-windows"
+FOLDER, INDEX = ".radflow-windows", "index.json"
 
 
 def stored_windows(recipe: Recipe, out: Path, resuming: bool) -> dict[str, list[Path]]:
@@ -28,17 +28,16 @@ def stored_windows(recipe: Recipe, out: Path, resuming: bool) -> dict[str, list[
     folder = out / FOLDER
     if not any(getattr(recipe, source) for source in FILE_SOURCES.values()):
         return {}
-    index = folder / "index.json"
+    counts = json.loads((folder / INDEX).read_bytes()) if resuming and (folder / INDEX).is_file() else {}
     # A run of checkpoint format 4 has no labels for its held-out windows, so they are cut again.
-    if not (resuming and index.is_file() and (not recipe.held_out or "hindsight" in json.loads(index.read_bytes()))):
+    if not counts or (recipe.held_out and "hindsight" not in counts):
         discard_windows(out)
         folder.mkdir()
         try:
-            _fill(folder, recipe)
+            counts = _fill(folder, recipe)
         except BaseException:
             discard_windows(out)
             raise
-    counts = json.loads(index.read_bytes())
     numbers = {source: range(count) if isinstance(count, int) else count for source, count in counts.items()}
     return {source: [_path(folder, source, i) for i in found] for source, found in numbers.items()}
 
@@ -51,8 +50,8 @@ def _path(folder: Path, source: str, number: int) -> Path:
     return folder / f"{FILE_SOURCES.get(source, source)}-{number}.npz"
 
 
-def _fill(folder: Path, recipe: Recipe) -> None:
-    """The index has each source's count. For `hindsight`, it lists the recordings' windows that have labels."""
+def _fill(folder: Path, recipe: Recipe) -> dict[str, int | list[int]]:
+    """Returns the index: each source's count, and for `hindsight` the recordings' windows that have labels."""
     counts, labelled, with_frames = dict.fromkeys((*FILE_SOURCES.values(), HELD_OUT), 0), [], 0
     for source, window in progress(_cut(recipe), "window"):
         window.save(_path(folder, source, counts[source]))
@@ -65,8 +64,10 @@ def _fill(folder: Path, recipe: Recipe) -> None:
         raise RadflowError("no motion is found in the recordings: give some in which the camera moves for a while")
     found = ", ".join(f"{count} {source.replace('_', ' ')}" for source, count in counts.items() if count)
     log.info("windows: %s; %d have grey frames", found, with_frames)
-    with replacing(folder / "index.json") as scratch:
-        scratch.write_text(json.dumps(counts | {"hindsight": labelled}))
+    index: dict[str, int | list[int]] = {**counts, "hindsight": labelled}
+    with replacing(folder / INDEX) as scratch:
+        scratch.write_text(json.dumps(index))
+    return index
 
 
 def _cut(recipe: Recipe) -> Iterator[tuple[str, TrainingWindow]]:

@@ -13,6 +13,7 @@ from radflow_ros.events.batch import Events, Size
 from radflow_ros.events.buffer import RingBuffer
 from radflow_ros.events.hot_pixels import HotPixelFilter
 from radflow_ros.flow.grid import Floats
+from radflow_ros.flow.tuning import TUNING
 from radflow_ros.io.readers.frames import Frame
 from radflow_ros.settings import Settings
 
@@ -35,6 +36,11 @@ class TrainingWindow:
 
     def since(self, t_ns: float) -> Events:
         return self.events[int(self.events.t.searchsorted(t_ns)) :]
+
+    @property
+    def recent(self) -> Events:
+        """The events at which flow is read, as in the estimator's `Window`."""
+        return self.since((1 - TUNING.recent) * self.span_ns)
 
     def cropped(self, rng: Generator) -> TrainingWindow:
         """A random crop. It has one of only a few sizes, since each size needs its own voxeliser and warp."""

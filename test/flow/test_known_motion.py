@@ -15,15 +15,16 @@ def true_flow(size, shift=(0, 0), zoom=0, turn=0):
     return np.stack([shift[0] + zoom * x - turn * y, shift[1] + zoom * y + turn * x], axis=-1)
 
 
-def check(size, seconds, limit, **motion):
+def check(size, seconds, limit, scored=1, **motion):
     events = steady(size, seconds, **motion).events()
     events = Events.of(events.t + EPOCH, events.x, events.y, events.p)
-    last = estimates(events, size, rate=20)[-1]
+    results = estimates(events, size, rate=20)[-scored:]
+    last = results[-1]
     assert last.flow.shape == (size[1], size[0], 2)
     assert last.sigma.shape == (size[1], size[0])
     assert last.flow.dtype == last.sigma.dtype == np.float32
     assert last.t_ns == events.t[-1]
-    assert relative_error(last, true_flow(size, **motion)) < limit
+    assert np.mean([relative_error(result, true_flow(size, **motion)) for result in results]) < limit
 
 
 @pytest.mark.parametrize("size", [(240, 180), (346, 260), (640, 480), (1280, 720)])
@@ -34,8 +35,7 @@ def test_right_and_down_at_any_speed_and_size(size, shift):
 
 def test_ten_pixels_a_second_on_the_largest_sensor():
     """One estimate's error scatters by 0.012 with the order of simultaneous events, which depends on the processor."""
-    results = estimates(steady((1280, 720), 1, shift=(8, -6)).events(), (1280, 720), rate=20)
-    assert np.mean([relative_error(result, (8, -6)) for result in results[-10:]]) < 0.075
+    check((1280, 720), 1, 0.075, scored=10, shift=(8, -6))
 
 
 @pytest.mark.parametrize(

@@ -39,12 +39,21 @@ def test_any_loss_leaves_the_model_unchanged_and_is_named(change, words):
     said = conclusion(BEFORE, AFTER | change)
     assert words in said
     assert "UNCHANGED" in said
+    assert "better" not in said
+
+
+def test_sharper_events_do_not_outweigh_a_loss_on_scenes_with_truth():
+    # The figures of a run on the sensor that reads its rows at 25 Hz, in which the true error rose.
+    before = BEFORE | {"fwl": 1.41, "error": (0.084 * 0.164) ** 0.5}
+    after = AFTER | {"fwl": 1.63, "error": (0.092 * 0.187) ** 0.5}
+    assert "UNCHANGED" in conclusion(before, after)
 
 
 def test_a_gain_is_stated_as_measured():
     said = conclusion(BEFORE | {"error_over_sigma": 1.6}, AFTER | {"error": 0.21})
     assert "against hindsight is 25% lower" in said
     assert "changes by +5%" in said
+    assert "better" not in said
 
 
 def test_a_recording_that_ends_at_rest_proves_nothing():

@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from radflow_ros.cli.main import main
 from radflow_ros.errors import RadflowError
-from radflow_ros.training import job, step
+from radflow_ros.training import job, step, trainer
 from radflow_ros.training.checkpoint import Checkpoint
 from radflow_ros.training.data.loading import sharing_cores, worker_count
 from radflow_ros.training.data.mixture import Mixture
@@ -153,10 +153,11 @@ def test_nan_stops_the_run_and_keeps_the_last_checkpoint(recipe, tmp_path, monke
         return {name: term * poison for name, term in losses(estimate, *others).items()}
 
     monkeypatch.setattr(step, "supervised_losses", spoilt)
+    monkeypatch.setattr(trainer, "SAVING_SHARE", float("inf"))  # a checkpoint after every step
     run = trainer_for(recipe, tmp_path, mix={"simulation": 1})
     with pytest.raises(RadflowError, match=r"NaN.*step 4"):
         run.run()
-    assert Checkpoint.load(tmp_path / "checkpoint.pt").history[-1]["steps"] in (1, 2, 3)
+    assert Checkpoint.load(tmp_path / "checkpoint.pt").history[-1]["steps"] == 3
 
 
 def test_a_time_budget_ends_the_run(recipe, tmp_path):

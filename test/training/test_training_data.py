@@ -236,7 +236,7 @@ def test_stage_two_goes_on_from_stage_one(short, mvsec, dsec):
 
 
 def test_adapt_hands_back_the_first_weights_when_it_made_things_worse(short, mvsec, capsys):
-    out = short("adapt", mvsec.data, "--size", "128x96", keys="learning_rate: 0.2")
+    out = short("adapt", mvsec.data, "--size", "128x96", keys="learning_rate: 0.02")
     figures, page = json.loads((out / "report.json").read_text()), (out / "report.html").read_text()
     assert "UNCHANGED" in capsys.readouterr().out
     assert "UNCHANGED" in page
